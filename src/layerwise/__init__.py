@@ -1,0 +1,28 @@
+"""A good model from much data and few labels, learned one layer at a time."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from layerwise.errors import *  # noqa: F403
+    from layerwise.layers import *  # noqa: F403
+    from layerwise.models import *  # noqa: F403
+
+# Names resolve on first use, so that the command line starts without importing torch.
+_HOMES = ("layerwise.errors", "layerwise.layers", "layerwise.models")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return [export for home in _HOMES for export in import_module(home).__all__]
+    if name == "__version__":
+        return import_module("importlib.metadata").version("layerwise")
+    if not name.startswith("_"):
+        for home in map(import_module, _HOMES):
+            if name in home.__all__:
+                return getattr(home, name)
+    raise AttributeError(f"module 'layerwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__getattr__("__all__"), "__version__"]

@@ -1,0 +1,167 @@
+"""A table's columns: guessing the type of each, and turning its cells into numbers."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from layerwise.data import cells as read
+from layerwise.errors import InputError, check_choice, listing, warn
+from layerwise.records import saved
+
+DATE_TYPES = ("date", "date-dmy", "date-mdy")
+UNUSED_TYPES = ("id", "text", "drop", "empty")
+TYPES = ("number", "category", *DATE_TYPES, "id", "text", "drop")
+
+MOST_LEVELS = 256
+_FEW_LEVELS = 32  # Up to this many, even a level that was seen once is kept.
+_PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+_ID_NAME = re.compile(
+    r"(?i:^(?:id|index|key|row|no\.?|#|(?:row|record|serial)[ _]?(?:no|number)|unnamed: 0|)$"
+    r"|[ _.-](?:id|key)$|^id[ _.-]|uuid|guid)|[a-z](?:Id|ID)$"
+)
+_QUANTITY_NAME = re.compile(r"(?i)year|month|week|day|hour|time|step|age|^[txyz]\d*$")
+
+
+@saved
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    # A category's levels; for numbers and dates, the stray words that count as blanks.
+    words: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> list[str]:
+        """The names of the numbers that `numbers` gives."""
+        if self.type not in DATE_TYPES:
+            return [self.name]
+        waves = [f"{self.name} ({wave} {period})" for period in _PERIODS for wave in ("sin", "cos")]
+        return [self.name, *waves]
+
+    def numbers(self, cells: pd.Series) -> np.ndarray:
+        """`(rows, parts)` floats with NaN for blanks."""
+        values = self._values(cells)
+        if (infinite := np.isinf(values)).any():
+            where = read.row_name(cells, int(infinite.argmax()))
+            raise InputError(
+                f"Column {self.name!r} holds infinity in {where}: blank or replace it."
+            )
+        if self.type not in DATE_TYPES:
+            return values[:, None]
+        angles = [2 * np.pi * (values % period) / period for period in _PERIODS.values()]
+        return np.column_stack([values, *(wave(a) for a in angles for wave in (np.sin, np.cos))])
+
+    def codes(self, cells: pd.Series) -> np.ndarray:
+        """Each cell's level: -1 if it is blank, -2 if it is unknown."""
+        codes, words = read.factorize(cells)
+        positions = {level: position for position, level in enumerate(self.words)}
+        return np.array([*(positions.get(word, -2) for word in words), -1])[codes]
+
+    def _values(self, cells: pd.Series) -> np.ndarray:
+        if self.type == "number" and read.is_numeric(cells):
+            return cells.to_numpy(np.float64, na_value=np.nan)
+        if self.type != "number" and cells.dtype.kind == "M":
+            return read.days_since_1970(cells)
+        codes, words = read.factorize(cells)
+        values = _parse(self.name, self.type, words)
+        for position in np.flatnonzero(np.isnan(values)):
+            if words[position] not in self.words:
+                where = read.row_name(cells, int((codes == position).argmax()))
+                raise InputError(
+                    f"Column {self.name!r} holds {words[position]!r} in {where}, "
+                    f"which is not a {self.type.partition('-')[0]}."
+                )
+        return np.append(values, np.nan)[codes]
+
+
+def learn_column(name: str, cells: pd.Series, type: str | None, may_be_id: bool) -> Column:
+    """The column as the user typed it, or else as its cells suggest."""
+    if type is not None:
+        check_choice(f"The type of column {name!r}", type, TYPES)
+    if type in UNUSED_TYPES:
+        return Column(name, type)
+    if cells.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: column {name!r}.")
+    if cells.dtype.kind == "M" and type != "category":
+        return Column(name, "date")
+    if read.is_numeric(cells) and type in (None, "number"):
+        values = cells.to_numpy(np.float64, na_value=np.nan)
+        return Column(name, type or _numeric_type(name, values[~np.isnan(values)], may_be_id))
+    codes, words = read.factorize(cells)
+    counts = np.bincount(codes[codes >= 0], minlength=len(words))
+    if type is None:
+        declared = isinstance(cells.dtype, pd.CategoricalDtype)
+        type = "category" if declared else _guess(name, words, counts, may_be_id)
+    if type in UNUSED_TYPES:
+        return Column(name, type)
+    if type == "category":
+        return _category(name, words, counts)
+    if type == "date" and len(orders := read.date_orders(words)) == 1:
+        type = f"date-{orders.pop()}"
+    stray = tuple(words[np.isnan(_parse(name, type, words))])
+    if stray:
+        warn(
+            f"Column {name!r} holds {type.partition('-')[0]}s, but also "
+            f"{listing(map(repr, stray), 3)}, read as blank. "
+            f"Give it the type 'category' if its values are categories."
+        )
+    return Column(name, type, stray)
+
+
+def _parse(name: str, type: str, words: np.ndarray) -> np.ndarray:
+    if type == "number":
+        return read.numbers(words)
+    orders = read.date_orders(words)
+    if len(orders) == 2 and type == "date":
+        raise InputError(
+            f"The dates in column {name!r}, such as {words[0]!r}, could be day first or month "
+            f"first: give the column the type 'date-dmy' or 'date-mdy', or write them year first."
+        )
+    return read.days(words, orders == {"dmy"} if len(orders) == 1 else type == "date-dmy")
+
+
+def _guess(name: str, words: np.ndarray, counts: np.ndarray, may_be_id: bool) -> str:
+    if not len(words):
+        return "empty"
+    values = read.numbers(words)
+    is_code = any(re.match(r"0\d+$", word) for word in words[:1000])  # Such as 007.
+    if not is_code and _nearly_all(~np.isnan(values), counts):
+        parsed = ~np.isnan(values)
+        return _numeric_type(name, np.repeat(values[parsed], counts[parsed]), may_be_id)
+    if _nearly_all(read.look_like_dates(words[:1000]), counts[:1000]):
+        return "date"
+    distinct = len(words) / counts.sum()
+    named_id = bool(_ID_NAME.search(name))
+    if distinct > 0.5 and len(words) > 20 and np.mean([" " in w for w in words[:1000]]) > 0.5:
+        return "id" if named_id and distinct > 0.9 else "text"
+    return "id" if may_be_id and distinct > 0.9 and (named_id or len(words) > 20) else "category"
+
+
+def _nearly_all(fits: np.ndarray, counts: np.ndarray) -> bool:
+    """A few stray words do not make a column of numbers or dates one of categories."""
+    strays = counts[~fits].sum()
+    few = strays <= max(1, 0.1 * counts.sum()) or ((~fits).sum() <= 2 and fits.sum() > 20)
+    return bool(fits.all() or (few and fits.sum() > 2 * (~fits).sum()))
+
+
+def _numeric_type(name: str, values: np.ndarray, may_be_id: bool) -> str:
+    if not len(values):
+        return "empty"
+    if not may_be_id or len(values) < 5 or (values != np.round(values)).any():
+        return "number"
+    distinct = np.unique(values)
+    if len(distinct) <= 0.9 * len(values):
+        return "number"
+    counts_rows = len(distinct) > 20 and distinct[-1] - distinct[0] == len(distinct) - 1
+    is_id = _ID_NAME.search(name) or (counts_rows and not _QUANTITY_NAME.search(name))
+    return "id" if is_id else "number"
+
+
+def _category(name: str, words: np.ndarray, counts: np.ndarray) -> Column:
+    order = np.lexsort((words.astype(str), -counts))[:MOST_LEVELS]
+    kept = order if len(words) <= _FEW_LEVELS else order[counts[order] >= 3]
+    return (
+        Column(name, "category", tuple(sorted(words[kept]))) if len(kept) else Column(name, "drop")
+    )

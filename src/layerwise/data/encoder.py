@@ -1,0 +1,50 @@
+"""An encoder turns one kind of data into a source, the same way for `fit` and for `predict`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from layerwise.data.source import Source
+from layerwise.data.spec import Spec
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the user, and the model, want the data read."""
+
+    kind: str = "auto"
+    types: Mapping[Any, str] | None = None
+    size: int | None = None
+    flag_blanks: bool = False  # That a cell is blank can say something about a label.
+    keep_probabilities: bool = False  # For bottom layers that model values in [0, 1] as such.
+
+
+class Encoder(ABC):
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def spec(self) -> Spec: ...
+
+    @property
+    @abstractmethod
+    def n_features_in(self) -> int: ...
+
+    @property
+    def feature_names_in(self) -> np.ndarray | None:
+        return None
+
+    @abstractmethod
+    def encode(self, data: Any, owner: str = "the model") -> Source:
+        """`owner` is who expects the data, for messages."""
+
+    @abstractmethod
+    def decode(self, values: np.ndarray) -> Any:
+        """Encoded rows, back in the form and units that the user gave."""
+
+    @abstractmethod
+    def describe(self) -> list[str]:
+        """What was guessed, a line at a time."""

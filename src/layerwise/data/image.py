@@ -1,0 +1,244 @@
+"""The encoder for images: arrays or files of any size and depth, brought to one stored form."""
+
+import math
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, ClassVar, final
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.pixels import Pixels, UnreadableImage, read_pixels
+from layerwise.data.source import Source, TensorSource
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError, check_count
+from layerwise.records import saved
+
+LARGEST_GUESSED_SIDE = 64
+_SURVEYED = 256  # Images that are looked at to choose the stored form.
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_DEEP_PER_BYTE = 257  # 65,535 / 255
+
+
+@saved
+@final
+@dataclass(frozen=True)
+class ImageEncoder(Encoder):
+    kind: ClassVar[str] = "image"
+
+    shape: tuple[int, int, int]  # Channels, height, width.
+    dtype: str
+    low: float  # One intensity scale serves the whole set: `low` is 0 and `high` is 1.
+    high: float
+    given_shape: tuple[int, ...]  # Of one row, if training was on one array; else empty.
+
+    @classmethod
+    def learn(cls, parts: Sequence[Any], reading: Reading) -> "ImageEncoder":
+        check_count("size", reading.size, optional=True)
+        side = reading.size or LARGEST_GUESSED_SIDE
+        seen = [pixels for part in parts for pixels in _survey(part, side)]
+        dtypes = {_stored_type(pixels.values.dtype) for pixels in seen}
+        dtype = next(name for name in ("float32", "uint16", "uint8") if name in dtypes)
+        height, width = np.median([pixels.full_size for pixels in seen], axis=0)
+        zoom = side / math.sqrt(height * width)
+        zoom = zoom if reading.size else min(zoom, 1)
+        shape = (_channel_count(seen), max(1, round(height * zoom)), max(1, round(width * zoom)))
+        low, high = _intensity_range([_convert(pixels.values, dtype) for pixels in seen])
+        given = parts[0].shape[1:] if isinstance(parts[0], np.ndarray) else ()
+        return cls(shape, dtype, low, high, given)
+
+    @property
+    def spec(self) -> Spec:
+        return Spec.of(
+            *self.shape,
+            unit="binary" if self.dtype == "uint8" or (self.low, self.high) == (0, 1) else "real",
+        )
+
+    @property
+    def n_features_in(self) -> int:
+        return self.given_shape[0] if self.given_shape else 1
+
+    def encode(self, data: Any, owner: str = "the model") -> Source:
+        if isinstance(data, np.ndarray):
+            images = _channels_first(data)
+            parts = [self._stored(images[i : i + 4096], "X") for i in range(0, len(images), 4096)]
+        else:
+            size = max(self.shape[1:])
+            parts = _each(data, lambda item: self._stored(_pixels(item, size).values[None], item))
+        stored = torch.from_numpy(np.concatenate(parts))
+        if self.dtype == "float32":
+            self._check_range(stored)
+        return TensorSource(stored, low=self.low, gain=1 / (self.high - self.low))
+
+    def _stored(self, images: np.ndarray, origin: Any) -> np.ndarray:
+        channels, given = self.shape[0], images.shape[1]
+        origin = origin if isinstance(origin, str | os.PathLike) else "An image"
+        if images.dtype.kind == "f":
+            if np.isinf(images).any():
+                raise InputError(f"{origin} holds infinite pixel values.")
+            if (
+                self.dtype != "float32"
+                and self.high > 1
+                and images.max() <= 1
+                and (images % 1).any()
+            ):
+                raise InputError(
+                    f"{origin} has pixel values from 0 to 1, but the model was trained on values "
+                    f"up to {self.high:g}: scale them as in training."
+                )
+            images = np.nan_to_num(images, nan=self.low)
+        if given != channels and given != 1 and (given, channels) != (3, 1):
+            raise InputError(
+                f"{origin} has {given} channels, but the other images have {channels}."
+            )
+        images = _convert(images, self.dtype)
+        if (given, channels) == (3, 1):
+            images = _convert(np.tensordot(_LUMA, images, (0, 1))[:, None], self.dtype)
+        if images.shape[2:] != self.shape[1:]:
+            resized = functional.interpolate(
+                torch.tensor(images, dtype=torch.uint8 if self.dtype == "uint8" else torch.float32),
+                self.shape[1:], mode="bilinear", antialias=True,
+            )  # fmt: skip
+            images = _convert(resized.numpy(), self.dtype)
+        return images if images.shape[1] == channels else np.repeat(images, channels, axis=1)
+
+    def _check_range(self, stored: torch.Tensor) -> None:
+        if (typical := float(stored[:_SURVEYED].mean())) > self.high + 10 * (self.high - self.low):
+            raise InputError(
+                f"These images have pixel values around {typical:.3g}, but the model was trained on "
+                f"values from {self.low:.3g} to {self.high:.3g}: scale them as in training."
+            )
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        images = values.reshape(-1, *self.shape) * (self.high - self.low) + self.low
+        if self.given_shape == self.shape:
+            return images
+        if len(self.given_shape) == 1:
+            return images.reshape(len(images), -1)
+        return (
+            images[:, 0]
+            if self.shape[0] == 1 and len(self.given_shape) != 3
+            else images.transpose(0, 2, 3, 1)
+        )
+
+    def describe(self) -> list[str]:
+        channels, height, width = self.shape
+        colour = {1: "grey", 3: "colour"}.get(channels, f"{channels} channels")
+        return [
+            f"Working size: {width}x{height} pixels, {colour}, "
+            f"intensities from {self.low:g} to {self.high:g}"
+        ]
+
+
+def unreadable_images(paths: Sequence[Any]) -> dict[int, str]:
+    """The position of each file that cannot be read, with the reason."""
+
+    def problem(path: Any) -> str | None:
+        try:
+            read_pixels(path, 1)
+        except UnreadableImage as error:
+            return str(error)
+        return None
+
+    return {i: reason for i, reason in enumerate(_each(paths, problem)) if reason is not None}
+
+
+def _each(items: Sequence[Any], function: Any) -> list[Any]:
+    """Decoders release the interpreter lock, but on small files threads only fight over it."""
+    large = (
+        isinstance(items[0], str | os.PathLike)
+        and os.path.isfile(items[0])
+        and os.path.getsize(items[0]) > 20_000
+    )  # noqa: PTH113, PTH202
+    if not large:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        return list(pool.map(function, items))
+
+
+def _pixels(item: Any, at_least: int) -> Pixels:
+    if isinstance(item, str | os.PathLike):
+        return read_pixels(item, at_least)
+    image = np.asarray(item)
+    if image.ndim < 2:
+        raise InputError(f"An image must be a file's path or an array of pixels; got {item!r}.")
+    values = _channels_first(image[None])[0]
+    return Pixels(values, values.shape[1:])
+
+
+def _survey(part: Any, side: int) -> Iterator[Pixels]:
+    """Evenly spaced images, thinned so that large ones do not fill the memory."""
+    part = _channels_first(part) if isinstance(part, np.ndarray) else part
+    chosen = [part[i] for i in np.unique(np.linspace(0, len(part) - 1, _SURVEYED).astype(int))]
+
+    def thinned(item: Any) -> Pixels:
+        values, size = (
+            Pixels(item, item.shape[1:]) if isinstance(part, np.ndarray) else _pixels(item, side)
+        )
+        step = max(1, min(values.shape[1:]) // 256)
+        return Pixels(values[:, ::step, ::step].copy(), size)
+
+    return iter(_each(chosen, thinned))
+
+
+def _channels_first(images: np.ndarray) -> np.ndarray:
+    if images.dtype.kind not in "biuf" or 0 in images.shape:
+        raise InputError(
+            f"Images must be numbers; got an array of {images.dtype}, shaped {images.shape}."
+        )
+    if images.ndim == 2 and (side := math.isqrt(images.shape[1])) ** 2 == images.shape[1]:
+        images = images.reshape(-1, side, side)
+    if images.ndim == 3:
+        return images[:, None]
+    if images.ndim != 4:
+        raise InputError(
+            "Images must be shaped (rows, height, width), with channels second or last if there "
+            f"are any; got {images.shape}."
+        )
+    return images if images.shape[1] < images.shape[3] else images.transpose(0, 3, 1, 2)
+
+
+def _stored_type(dtype: np.dtype) -> str:
+    return {"bool": "uint8", "uint8": "uint8", "uint16": "uint16"}.get(dtype.name, "float32")
+
+
+def _convert(images: np.ndarray, dtype: str) -> np.ndarray:
+    """Between 8 and 16 bits, white stays white."""
+    if images.dtype == dtype:
+        return images
+    if (images.dtype.name, dtype) == ("uint8", "uint16"):
+        return images.astype(dtype) * _DEEP_PER_BYTE
+    if (images.dtype.name, dtype) == ("uint16", "uint8"):
+        images = images / _DEEP_PER_BYTE
+    if dtype != "float32" and images.dtype != bool:
+        images = np.rint(images).clip(0, np.iinfo(dtype).max)
+    return images.astype(dtype)
+
+
+def _channel_count(seen: list[Pixels]) -> int:
+    def count(values: np.ndarray) -> int:
+        is_grey = (
+            len(values) == 3 and (values[0] == values[1]).all() and (values[0] == values[2]).all()
+        )
+        return 1 if is_grey else len(values)
+
+    counts = Counter(count(pixels.values) for pixels in seen)
+    return max(counts, key=lambda channels: (channels > 1, counts[channels]))
+
+
+def _intensity_range(images: list[np.ndarray]) -> tuple[float, float]:
+    values = np.concatenate([image.ravel() for image in images])
+    values = values[np.isfinite(values)]
+    low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
+    if not low < high:
+        return 0.0, 255.0 if values.dtype == np.uint8 else max(abs(high), 1.0) if len(
+            values
+        ) else 1.0
+    if values.dtype == np.uint8:
+        return 0.0, 255.0 if high > 63 else high
+    return (0.0, 1.0) if low >= 0 and 0.25 < high <= 1 else (low, high)

@@ -1,0 +1,88 @@
+"""One image file to pixels, `(channels, height, width)`, with nothing lost on the way."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import tifffile
+from PIL import Image, ImageOps
+
+from layerwise.errors import InputError
+from layerwise.files import PathLike
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
+_TIFF_SUFFIXES = (".tif", ".tiff")
+IMAGE_SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".bmp",
+    ".gif",
+    ".webp",
+    ".pgm",
+    ".ppm",
+    *_TIFF_SUFFIXES,
+)
+
+
+class UnreadableImage(InputError):
+    pass
+
+
+class Pixels(NamedTuple):
+    values: np.ndarray
+    full_size: tuple[int, int]  # Height and width in the file; `values` may be smaller.
+
+
+def read_pixels(path: PathLike, at_least: int) -> Pixels:
+    """A JPEG is decoded at a fraction of its size if that leaves `at_least` pixels a side."""
+    try:
+        if (
+            Path(path).suffix.lower() in _TIFF_SUFFIXES
+            and (values := _scientific(path)) is not None
+        ):
+            return Pixels(values, values.shape[1:])
+        with Image.open(path, formats=_FORMATS) as file:
+            full_side = max(file.size)
+            file.draft(None, (2 * at_least, 2 * at_least))
+            ImageOps.exif_transpose(file, in_place=True)
+            values = _channels(file)
+        _, height, width = values.shape
+        factor = full_side / max(height, width)
+        return Pixels(values, (round(height * factor), round(width * factor)))
+    except Exception as error:  # Decoders raise all sorts on damaged files.
+        reason = error.strerror if isinstance(error, OSError) and error.strerror else error
+        raise UnreadableImage(f"{path} cannot be read as an image ({reason}).") from error
+
+
+def _channels(image: Image.Image) -> np.ndarray:
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
+        values = np.asarray(image)
+        return values.astype(np.uint16 if image.format in ("PNG", "PPM") else np.float32)[None]
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    if image.mode in ("1", "L"):
+        return np.asarray(image.convert("L"))[None]
+    return np.asarray(image if image.mode == "RGB" else image.convert("RGB")).transpose(2, 0, 1)
+
+
+def _scientific(path: PathLike) -> np.ndarray | None:
+    """Every page and channel at full depth; `None` for an everyday picture, which Pillow reads."""
+    with tifffile.TiffFile(path) as file:
+        page = file.pages.first
+        everyday = page.bitspersample <= 8 and (page.samplesperpixel == 1 or page.photometric > 1)
+        if everyday and len(file.pages) == 1 and page.samplesperpixel <= 4:
+            return None
+        try:
+            stacks = [
+                np.moveaxis(series.asarray(), [series.axes.index(a) for a in "YX"], [-2, -1])
+                for series in file.series
+                if series.keyframe.imagewidth == page.imagewidth  # Others are thumbnails.
+            ]
+        except (ValueError, ImportError):
+            if len(file.pages) == 1 and page.samplesperpixel == 1:
+                return None  # A compression that only Pillow has built in.
+            raise
+    values = np.concatenate([stack.reshape(-1, *stack.shape[-2:]) for stack in stacks])
+    return values if values.dtype in (np.uint8, np.uint16) else values.astype(np.float32)

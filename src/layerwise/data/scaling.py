@@ -1,0 +1,77 @@
+"""Bringing numeric columns to unit scale, invertibly."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from layerwise.records import saved
+
+_LINEAR_RANGE = 4.0  # Beyond this many standard deviations, values grow by their logarithm.
+_SAMPLE_VALUES = 2**22
+
+
+@saved
+@dataclass(frozen=True)
+class Scaling:
+    center: np.ndarray
+    scale: np.ndarray  # Zero for a constant column, which is then ignored.
+    fill: np.ndarray  # What a blank becomes, after scaling.
+    binary: np.ndarray  # Columns that stay as they are, in [0, 1].
+    levels: np.ndarray  # Distinct values in each column, counted on a sample.
+
+    @classmethod
+    def learn(cls, values: np.ndarray, keep_probabilities: bool) -> "Scaling":
+        """Columns of 0 and 1 are kept as they are; so is a table all in [0, 1], if asked."""
+        low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
+        sample = values[:: max(1, min(values.size // _SAMPLE_VALUES, len(values) // 2000))]
+        blank = np.isnan(sample)
+        sample = np.where(blank, np.nan_to_num(low), sample).astype(np.float64)
+        known = (~blank).sum(0).clip(1)
+        center, scale = _moments(sample, blank, known)
+        ordered = np.sort(np.where(blank, np.inf, sample), axis=0)
+        levels = 1 + (ordered[1:] > ordered[:-1]).sum(0)
+        binary = (low >= 0) & (high <= 1)
+        if not (keep_probabilities and binary.all()):
+            binary &= ((sample == 0) | (sample == 1)).all(0) & (low < high)
+            # One wild value must not flatten its column, so the extremes are clipped first.
+            cut = known // 100
+            limits = np.take_along_axis(ordered, np.stack([cut, known - 1 - cut]), axis=0)
+            robust = _moments(sample.clip(*np.nan_to_num(limits, posinf=0)), blank, known)
+            wild = (limits[0] < limits[1]) & (robust[1] < scale / 2)
+            center, scale = np.where(wild, robust, (center, scale))
+        span = np.nan_to_num(high - low)
+        scale = np.where(span > 1e-12 * np.abs(center), np.where(scale > 0, scale, span), 0)
+        fill = np.where(binary, center, 0)
+        return cls(np.where(binary, 0, center), np.where(binary, 1, scale), fill, binary, levels)
+
+    @classmethod
+    def of_sparse(cls, low: np.ndarray, high: np.ndarray) -> "Scaling":
+        """Zero stays zero: centring would turn rare entries into huge ones."""
+        binary, zeros = (low >= 0) & (high <= 1), np.zeros(len(low))
+        return cls(
+            zeros, np.where(binary, 1.0, np.maximum(-low, high)), zeros, binary, zeros.astype(int)
+        )
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        scaled = np.empty(values.shape, np.float32)
+        gain = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
+        step = max(1, 2**18 // max(1, values.shape[1]))
+        for start in range(0, len(values), step):
+            part = (values[start : start + step] - self.center) * gain
+            far = np.abs(part) > _LINEAR_RANGE
+            part[far] = np.sign(part[far]) * (
+                _LINEAR_RANGE + np.log1p(np.abs(part[far]) - _LINEAR_RANGE)
+            )
+            scaled[start : start + step] = np.where(np.isnan(part), self.fill, part)
+        return scaled
+
+    def invert(self, scaled: np.ndarray) -> np.ndarray:
+        excess = (np.abs(scaled.astype(np.float64)) - _LINEAR_RANGE).clip(0, 100)
+        return (scaled + np.sign(scaled) * (np.expm1(excess) - excess)) * self.scale + self.center
+
+
+def _moments(
+    sample: np.ndarray, blank: np.ndarray, known: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    mean = np.where(blank, 0, sample).sum(0) / known
+    return mean, np.sqrt((np.where(blank, 0, sample - mean) ** 2).sum(0) / known)

@@ -1,0 +1,58 @@
+"""What a layer is told about its input."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from layerwise.records import saved
+
+# "binary" also covers probabilities and grey levels: anything in [0, 1].
+Unit = Literal["real", "binary", "categorical"]
+
+
+@saved
+@dataclass(frozen=True)
+class Block:
+    """Adjacent features of one type. A categorical block is one column, one-hot encoded."""
+
+    unit: Unit
+    size: int
+    name: str = ""
+    levels: int = 0  # How many different values a table's column was seen to take; 0 if unknown.
+
+
+@saved
+@dataclass(frozen=True)
+class Spec:
+    """The shape of one row, `(features,)` or `(channels, *space)`, and its types along axis 0."""
+
+    shape: tuple[int, ...]
+    blocks: tuple[Block, ...]
+
+    @classmethod
+    def of(cls, *shape: int, unit: Unit = "real") -> "Spec":
+        return cls(shape, (Block(unit, shape[0]),))
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def space(self) -> tuple[int, ...]:
+        return self.shape[1:]
+
+    def mask(self, unit: Unit) -> np.ndarray:
+        """Which features of a flattened row have this type."""
+        sizes = [block.size * math.prod(self.space) for block in self.blocks]
+        return np.repeat([block.unit == unit for block in self.blocks], sizes)
+
+    def categories(self) -> list[slice]:
+        """Where each categorical column lies in a row."""
+        ends = np.cumsum([block.size for block in self.blocks]).tolist()
+        return [
+            slice(end - block.size, end)
+            for block, end in zip(self.blocks, ends, strict=True)
+            if block.unit == "categorical"
+        ]

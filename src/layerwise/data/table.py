@@ -1,0 +1,252 @@
+"""The encoder for tables: scaled numbers, then flags for blanks, then one-hot categories."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, final
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from sklearn.utils import check_array
+
+from layerwise.data.columns import DATE_TYPES, UNUSED_TYPES, Column, learn_column
+from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.scaling import Scaling
+from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
+from layerwise.data.spec import Block, Spec
+from layerwise.errors import InputError, listing
+from layerwise.records import saved
+
+Table = Any  # A DataFrame, a 2-D numeric array, or a CSR matrix.
+
+
+@saved
+@final
+@dataclass(frozen=True)
+class TableEncoder(Encoder):
+    kind: ClassVar[str] = "table"
+
+    columns: tuple[Column, ...]
+    named: bool  # Whether columns are found by name or by position.
+    scaling: Scaling
+    flagged: np.ndarray  # Which of the numbers, then of the categories, have a flag for blanks.
+
+    @classmethod
+    def learn(cls, parts: Sequence[Any], reading: Reading) -> "TableEncoder":
+        first = as_table(parts[0])
+        named = _has_names(first)
+        names = list(first.columns) if named else [f"x{i}" for i in range(first.shape[1])]
+        types = _types_by_position(reading.types or {}, names)
+        needed = [types.get(i) not in UNUSED_TYPES for i in range(len(names))]
+        others = [_align(as_table(part), names, needed, named, "the model") for part in parts[1:]]
+        table = _stacked([first, *others])
+        if isinstance(table, pd.DataFrame) or types:
+            table = pd.DataFrame(table.toarray() if sparse.issparse(table) else table)
+            columns = tuple(
+                learn_column(name, table.iloc[:, i], types.get(i), named and len(names) > 1)
+                for i, name in enumerate(names)
+            )
+        else:
+            columns = tuple(Column(name, "number") for name in names)
+        if all(column.type in UNUSED_TYPES for column in columns):
+            found = listing(f"{column.name} ({column.type})" for column in columns)
+            raise InputError(f"No column can serve as a feature: {found}.")
+        if sparse.issparse(table):
+            low, high = (
+                np.nan_to_num(m.toarray().ravel()) for m in (table.nanmin(0), table.nanmax(0))
+            )
+            return cls(columns, named, Scaling.of_sparse(low, high), np.zeros(len(names), bool))
+        numbers, codes = _read(columns, table)
+        flagged = _blanks(numbers, codes).any(0) & reading.flag_blanks
+        return cls(columns, named, Scaling.learn(numbers, reading.keep_probabilities), flagged)
+
+    @cached_property
+    def spec(self) -> Spec:
+        parts = [part for column in _numeric(self.columns) for part in column.parts]
+        categories = _categories(self.columns)
+        names = np.array(parts + [column.name for column in categories], dtype=object)
+        blocks = (
+            *(
+                Block(
+                    "binary" if self.scaling.binary[i] else "real",
+                    1,
+                    name,
+                    int(self.scaling.levels[i]),
+                )
+                for i, name in enumerate(parts)
+            ),
+            *(Block("binary", 1, f"{name} (blank)", 2) for name in names[self.flagged]),
+            *(Block("categorical", len(c.words), c.name, len(c.words)) for c in categories),
+        )
+        return Spec((sum(block.size for block in blocks),), blocks)
+
+    @property
+    def n_features_in(self) -> int:
+        return len(self.columns)
+
+    @property
+    def feature_names_in(self) -> np.ndarray | None:
+        return np.array([c.name for c in self.columns], dtype=object) if self.named else None
+
+    def encode(self, data: Any, owner: str = "the model") -> Source:
+        names = [column.name for column in self.columns]
+        needed = [column.type not in UNUSED_TYPES for column in self.columns]
+        table = _align(as_table(data), names, needed, self.named, owner)
+        if sparse.issparse(table):
+            return ComputedSource(
+                table.shape[0], lambda rows: self._batch(table[rows.cpu().numpy()].toarray())
+            )
+        values, blanks, _ = self._batch(table)
+        return TensorSource(values, blanks)
+
+    def _batch(self, table: Table) -> Batch:
+        numbers, codes = _read(self.columns, table)
+        blanks, values = _blanks(numbers, codes), self.scaling.apply(numbers)
+        mask = blanks[:, : numbers.shape[1]]
+        if extra := self.spec.size - numbers.shape[1]:
+            values, mask = (np.pad(array, ((0, 0), (0, extra))) for array in (values, mask))
+            values[:, numbers.shape[1] :][:, : self.flagged.sum()] = blanks[:, self.flagged]
+            for span, level in zip(self.spec.categories(), codes.T, strict=True):
+                known = np.flatnonzero(level >= 0)
+                values[known, span.start + level[known]] = 1
+                mask[level < 0, span] = True
+        return Batch(torch.from_numpy(values), torch.from_numpy(mask) if mask.any() else None)
+
+    def decode(self, values: np.ndarray) -> Any:
+        numbers = self.scaling.invert(values[:, : len(self.scaling.center)])
+        if not self.named and all(column.type == "number" for column in self.columns):
+            return numbers
+        cells, position = {}, 0
+        for column in _numeric(self.columns):
+            cells[column.name] = numbers[:, position]
+            if column.type in DATE_TYPES:
+                cells[column.name] = pd.to_datetime(numbers[:, position], unit="D").round("s")
+            position += len(column.parts)
+        for column, span in zip(_categories(self.columns), self.spec.categories(), strict=True):
+            cells[column.name] = np.array(column.words, dtype=object)[values[:, span].argmax(1)]
+        return pd.DataFrame({c.name: cells[c.name] for c in self.columns if c.name in cells})
+
+    def describe(self) -> list[str]:
+        titles = {
+            "number": "Numbers", "category": "Categories", "date": "Dates",
+            "date-dmy": "Dates, day first", "date-mdy": "Dates, month first",
+            "id": "IDs, not used as features", "text": "Free text, not used",
+            "drop": "Dropped", "empty": "Empty, not used",
+        }  # fmt: skip
+        return [
+            f"{title}: {listing(names, 12)}"
+            for type, title in titles.items()
+            if (names := [column.name for column in self.columns if column.type == type])
+        ]
+
+
+def as_table(data: Any) -> Table:
+    if not isinstance(data, pd.DataFrame):
+        is_text = not sparse.issparse(data) and np.asarray(data).dtype.kind in "OSU"
+        data = check_array(
+            data,
+            accept_sparse="csr",
+            dtype=object if is_text else "numeric",
+            ensure_all_finite=False,
+        )
+        if is_text:
+            return pd.DataFrame(data)
+        if sparse.issparse(data):
+            return sparse.csr_array(data, dtype=np.float32)
+    if 0 in data.shape:
+        raise InputError(f"The table has {data.shape[0]} rows and {data.shape[1]} columns.")
+    return data
+
+
+def find_column(name: str, names: Sequence[str]) -> int | None:
+    """A column's position: by its exact name, or else whatever its case and outer spaces."""
+    for key in (str, lambda text: text.strip().casefold()):
+        if matches := [i for i, other in enumerate(names) if key(other) == key(name)]:
+            return matches[0]
+    return None
+
+
+def _has_names(table: Table) -> bool:
+    if not isinstance(table, pd.DataFrame) or not all(isinstance(n, str) for n in table.columns):
+        return False
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()][0]
+        raise InputError(f"Several columns are named {repeated!r}: give each its own name.")
+    return True
+
+
+def _types_by_position(types: Any, names: list[str]) -> dict[int, str]:
+    positions = {}
+    for key, type in types.items():
+        position = find_column(key, names) if isinstance(key, str) else key
+        if position not in range(len(names)):
+            raise InputError(
+                f"There is no column {key!r} to give a type; there are {listing(names)}."
+            )
+        positions[position] = type
+    return positions
+
+
+def _align(table: Table, names: list[str], needed: list[bool], named: bool, owner: str) -> Table:
+    """The table with the columns of training, in their order."""
+    if not (named and _has_names(table)):
+        if table.shape[1] != len(names):
+            raise InputError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {len(names)} features as input."
+            )
+        return table
+    if (given := list(table.columns)) == names:
+        return table
+    exact = {name: position for position, name in enumerate(given)}
+    found = [exact[name] if name in exact else find_column(name, given) for name in names]
+    if missing := [
+        n for n, i, need in zip(names, found, needed, strict=True) if need and i is None
+    ]:
+        raise InputError(
+            f"The data lacks the column {listing(map(repr, missing))}, which the model needs."
+        )
+    return table.reindex(
+        columns=[n if i is None else given[i] for n, i in zip(names, found, strict=True)]
+    )
+
+
+def _stacked(tables: list[Table]) -> Table:
+    if len(tables) == 1:
+        return tables[0]
+    if any(map(sparse.issparse, tables)):
+        return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr")
+    if any(isinstance(table, pd.DataFrame) for table in tables):
+        return pd.concat([pd.DataFrame(t).set_axis(range(t.shape[1]), axis=1) for t in tables])
+    return np.vstack(tables)
+
+
+def _numeric(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if column.type in ("number", *DATE_TYPES)]
+
+
+def _categories(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if column.type == "category"]
+
+
+def _read(columns: Sequence[Column], table: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers, with NaN for blanks, and the level of each category."""
+    numbers, codes = [np.empty((len(table), 0))], [np.empty((len(table), 0), np.int64)]
+    is_array = isinstance(table, np.ndarray)
+    if (
+        is_array
+        and all(column.type == "number" for column in columns)
+        and not np.isinf(table).any()
+    ):
+        return table, codes[0]
+    for column, (_, cells) in zip(columns, pd.DataFrame(table).items(), strict=True):
+        if column.type == "category":
+            codes.append(column.codes(cells)[:, None])
+        elif column.type not in UNUSED_TYPES:
+            numbers.append(column.numbers(cells))
+    return np.hstack(numbers), np.hstack(codes)
+
+
+def _blanks(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    return np.hstack([np.isnan(numbers), codes == -1])

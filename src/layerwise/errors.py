@@ -1,0 +1,57 @@
+"""What layerwise raises and warns, and the checks of settings that raise it."""
+
+import warnings
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+
+__all__ = ["DivergenceError", "InputError", "LayerwiseWarning", "ModelFileError"]
+
+
+class InputError(ValueError):
+    """The data or a setting cannot be used. The message names the cause."""
+
+
+class ModelFileError(InputError):
+    """A model file is damaged, foreign, or from a newer release."""
+
+
+class DivergenceError(RuntimeError):
+    """Training blew up, also at lower learning rates."""
+
+
+class LayerwiseWarning(UserWarning):
+    """A result may not mean what it seems to."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, LayerwiseWarning, stacklevel=3)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items for a message, with a count of the rest."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise InputError(f"{name} must be one of {listing(map(repr, choices), 20)}; got {value!r}.")
+
+
+def check_count(name: str, value: object, least: int = 1, *, optional: bool = False) -> None:
+    if not (optional and value is None) and not (
+        isinstance(value, Integral) and int(value) >= least
+    ):
+        raise InputError(f"{name} must be a whole number of at least {least}; got {value!r}.")
+
+
+def check_positive(name: str, value: object) -> None:
+    """`None` passes: it leaves the choice to the library."""
+    if value is not None and not (isinstance(value, Real) and 0 < float(value) < float("inf")):
+        raise InputError(f"{name} must be a number above 0; got {value!r}.")
+
+
+def check_fraction(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) < 1):
+        raise InputError(f"{name} must be at least 0 and below 1; got {value!r}.")

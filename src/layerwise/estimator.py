@@ -1,0 +1,125 @@
+"""What every fitted model is: an encoder and a network, which save to one file."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from layerwise import records, storage
+from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.kinds import for_kind, learn_encoder, row_count
+from layerwise.data.source import Source, TensorSource, joined
+from layerwise.errors import InputError, ModelFileError
+from layerwise.files import PathLike
+from layerwise.training.device import device_of, output_shape
+from layerwise.training.inference import apply
+from layerwise.training.run import HISTORY_COLUMNS, Run
+
+
+class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
+    """Fitted state is the attributes that end in an underscore, and it is set all at once."""
+
+    encoder_: Encoder
+    network_: nn.Sequential
+    history_: pd.DataFrame
+    notes_: list[str]
+
+    @abstractmethod
+    def _new_network(self) -> nn.Sequential:
+        """An untrained network of the fitted shape, for saved weights to go into."""
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as one safetensors file, which `layerwise.load` opens."""
+        check_is_fitted(self)
+        state = {name: value for name, value in vars(self).items() if name.endswith("_")}
+        state["history_"] = self.history_.to_dict("list")
+        state["network_"] = {k: v.cpu().numpy() for k, v in self.network_.state_dict().items()}
+        arrays: storage.Arrays = {}
+        storage.write(path, records.pack([self, state], arrays), arrays)
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.encoder_.n_features_in
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if (names := self.encoder_.feature_names_in) is None:
+            raise AttributeError("The model was not fitted on named columns.")
+        return names
+
+    @property
+    def _n_features_out(self) -> int:
+        return output_shape(self._up_to(), self.encoder_.spec).numel()
+
+    def _up_to(self) -> nn.Module:
+        """The part of the network that gives the features."""
+        check_is_fitted(self)
+        return self.network_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "network_" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    def _set_fitted(self, run: Run, encoder: Encoder, network: nn.Sequential, **state: Any) -> None:
+        vars(self).update(state, encoder_=encoder, history_=run.history, notes_=run.notes)
+        self.network_ = network.eval()
+
+    def _encode(self, X: Any) -> tuple[Source, Tensor]:
+        """`X` as a source, and the positions of all its rows on the network's device."""
+        check_is_fitted(self)
+        source = self.encoder_.encode(for_kind(X, self.encoder_.kind), type(self).__name__)
+        return source, torch.arange(len(source), device=device_of(self.network_))
+
+    def _apply(self, X: Any, function: Callable[[Tensor], Tensor]) -> np.ndarray:
+        return apply(function, *self._encode(X), self.encoder_.spec).flatten(1).cpu().numpy()
+
+    def _decode(self, features: Any, function: Callable[[Tensor], Tensor]) -> Any:
+        """Features from `transform`, through `function` and the encoder's inverse."""
+        check_is_fitted(self)
+        features = check_array(features, dtype=np.float32)
+        if features.shape[1] != self._n_features_out:
+            raise InputError(
+                f"Expected {self._n_features_out} features a row; got {features.shape[1]}."
+            )
+        rows = torch.arange(len(features), device=device_of(self.network_))
+        values = apply(function, TensorSource(torch.tensor(features)), rows, self.encoder_.spec)
+        return self.encoder_.decode(values.cpu().numpy())
+
+
+def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Source, list[int]]:
+    """Learn an encoder from all the parts; returns it, their rows end to end, and their lengths."""
+    parts = [parts[0], *(part for part in parts[1:] if part is not None and row_count(part))]
+    encoder = learn_encoder(parts, reading)
+    sources = [encoder.encode(for_kind(part, encoder.kind)) for part in parts]
+    return encoder, joined(sources).to(run.device), [len(source) for source in sources]
+
+
+def load(path: PathLike) -> Any:
+    """Open a saved model, on the CPU. No code in the file is run."""
+    record, arrays = storage.read(path)
+    try:
+        model, state = records.unpack(record, arrays)
+        weights = state.pop("network_")
+        vars(model).update(state, history_=pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS))
+        with torch.random.fork_rng([]):
+            network = model._new_network()
+        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise ModelFileError(
+            f"{path} does not describe a model that this release knows ({error!r})."
+        ) from error
+    model.network_ = network.eval()
+    return model

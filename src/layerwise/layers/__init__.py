@@ -1,0 +1,9 @@
+"""One layer a file: its settings, its torch module and, if it has one, its learning rule."""
+
+from layerwise.layers.autoencoder import Autoencoder
+from layerwise.layers.competitive import Competitive
+from layerwise.layers.conv import Conv
+from layerwise.layers.dense import Dense
+from layerwise.layers.pool import Pool
+
+__all__ = ["Autoencoder", "Competitive", "Conv", "Dense", "Pool"]

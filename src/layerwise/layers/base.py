@@ -1,0 +1,66 @@
+"""A layer holds settings, and builds a separate torch module for the input that it is given."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from torch import Tensor, nn
+
+from layerwise.data.encoder import Reading
+from layerwise.data.source import Source
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError
+from layerwise.estimator import Model, read
+from layerwise.training.run import RandomState, Run, Stage
+
+
+class Layer(BaseEstimator, ABC):
+    # Whether input that lies in [0, 1] should reach the layer unscaled.
+    models_probabilities: ClassVar[bool] = False
+
+    @abstractmethod
+    def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
+        """A freshly initialised module for this input, and what it puts out."""
+
+    def decode(self, module: Any, features: Tensor) -> Tensor:
+        """The input that these features stand for."""
+        raise InputError(f"{self.title} cannot turn its features back into data.")
+
+    @property
+    def title(self) -> str:
+        return f"{type(self).__name__}({vars(self).get('n_components', '')})"
+
+
+class UnsupervisedLayer(Layer, Model):
+    """A layer that can learn without labels. It is also a transformer on its own."""
+
+    # Whether learning passes over the rows many times, so that storing their input pays.
+    rereads_rows: ClassVar[bool] = True
+
+    random_state: RandomState
+    device: str
+    verbose: bool | str
+
+    @abstractmethod
+    def learn(self, module: Any, source: Source, spec: Spec, stage: Stage) -> None:
+        """Train a module from `build` on all the rows of `source`, which `spec` describes."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from the rows of `X`. `y` is ignored."""
+        with Run(self.random_state, self.device, verbose=self.verbose) as run:
+            encoder, source, _ = read(
+                [X], Reading(keep_probabilities=self.models_probabilities), run
+            )
+            module = self.build(encoder.spec)[0].to(run.device)
+            with run.stage("pre-train", self.title) as stage:
+                self.learn(module, source, encoder.spec, stage)
+            self._set_fitted(run, encoder, nn.Sequential(module))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The learned features, shaped `(rows, features)`."""
+        return self._apply(X, self._up_to())
+
+    def _new_network(self) -> nn.Sequential:
+        return nn.Sequential(self.build(self.encoder_.spec)[0])

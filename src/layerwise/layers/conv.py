@@ -1,0 +1,60 @@
+from typing import final
+
+from torch import nn
+
+from layerwise.data.spec import Spec
+from layerwise.errors import check_count
+from layerwise.layers.activation import after_weights, unit_after
+from layerwise.layers.base import Layer
+from layerwise.layers.window import Window
+from layerwise.records import saved
+
+
+@saved
+@final
+class Conv(Layer):
+    """A convolution in as many dimensions as its input has, learned by backpropagation.
+
+    Parameters
+    ----------
+    n_components : int
+        Number of feature maps.
+    kernel_size, stride : int
+        The same along every axis.
+    padding : "same", "valid" or int
+        "same" divides the size by the stride, for odd kernels or a stride above 1.
+    activation, dropout, batch_norm
+        As for `Dense`.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 32,
+        kernel_size: int = 3,
+        *,
+        stride: int = 1,
+        padding: int | str = "same",
+        activation: str = "relu",
+        dropout: float = 0.0,
+        batch_norm: bool = True,
+    ) -> None:
+        self.n_components = n_components
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.activation = activation
+        self.dropout = dropout
+        self.batch_norm = batch_norm
+
+    def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
+        check_count("n_components", self.n_components)
+        window = Window.over(spec, self.title, self.kernel_size, self.stride, self.padding)
+        module = nn.Sequential(
+            window.convolution(self.n_components, bias=not self.batch_norm),
+            *after_weights(
+                self.n_components, len(spec.space), self.batch_norm, self.activation, self.dropout
+            ),
+        )
+        return module, Spec.of(
+            self.n_components, *window.output_space, unit=unit_after(self.activation)
+        )

@@ -1,0 +1,48 @@
+from typing import final
+
+from torch import nn
+
+from layerwise.data.spec import Spec
+from layerwise.errors import check_count
+from layerwise.layers.activation import after_weights, unit_after
+from layerwise.layers.base import Layer
+from layerwise.records import saved
+
+
+@saved
+@final
+class Dense(Layer):
+    """A fully connected layer, learned by backpropagation. It flattens its input.
+
+    Parameters
+    ----------
+    n_components : int
+        Number of units.
+    activation : {"relu", "sigmoid", "tanh", "scaled_tanh", "silu", "linear"}
+    dropout : float
+        Share of the outputs that are dropped while training.
+    batch_norm : bool
+        Whether to normalise before the activation.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        activation: str = "relu",
+        *,
+        dropout: float = 0.0,
+        batch_norm: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.activation = activation
+        self.dropout = dropout
+        self.batch_norm = batch_norm
+
+    def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
+        check_count("n_components", self.n_components)
+        module = nn.Sequential(
+            nn.Flatten(),
+            nn.Linear(spec.size, self.n_components, bias=not self.batch_norm),
+            *after_weights(self.n_components, 0, self.batch_norm, self.activation, self.dropout),
+        )
+        return module, Spec.of(self.n_components, unit=unit_after(self.activation))

@@ -1,0 +1,40 @@
+from typing import final
+
+from torch import nn
+
+from layerwise.data.spec import Spec
+from layerwise.errors import check_choice, check_count
+from layerwise.layers.base import Layer
+from layerwise.layers.window import check_space
+from layerwise.records import saved
+
+_POOLS = {
+    "max": (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d),
+    "average": (nn.AvgPool1d, nn.AvgPool2d, nn.AvgPool3d),
+}
+
+
+@saved
+@final
+class Pool(Layer):
+    """The maximum or average of each block, in as many dimensions as its input has.
+
+    Parameters
+    ----------
+    size : int or None
+        A block's side; `None` pools over everything. A smaller block at the edge counts too.
+    mode : {"max", "average"}
+    """
+
+    def __init__(self, size: int | None = 2, mode: str = "max") -> None:
+        self.size = size
+        self.mode = mode
+
+    def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
+        check_space(spec, self.title)
+        check_count("size", self.size, optional=True)
+        check_choice("mode", self.mode, _POOLS)
+        block = tuple(min(self.size or side, side) for side in spec.space)
+        space = tuple(-(-side // step) for side, step in zip(spec.space, block, strict=True))
+        module = _POOLS[self.mode][len(block) - 1](block, ceil_mode=True)
+        return module, Spec((spec.shape[0], *space), spec.blocks)

@@ -1,0 +1,71 @@
+"""Sliding windows in one, two or three dimensions, shared by all convolutional layers."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError, check_count
+from layerwise.training.device import channels_last
+
+_CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+
+
+@dataclass(frozen=True)
+class Window:
+    spec: Spec
+    size: int
+    stride: int
+    padding: int
+
+    @classmethod
+    def over(
+        cls, spec: Spec, owner: str, size: int, stride: int = 1, padding: int | str = 0
+    ) -> "Window":
+        check_space(spec, owner)
+        check_count("kernel_size", size)
+        check_count("stride", stride)
+        if isinstance(padding, str) and padding in ("same", "valid"):
+            padding = max(0, size - stride + 1) // 2 if padding == "same" else 0
+        check_count("padding, unless it is 'same' or 'valid',", padding, least=0)
+        window = cls(spec, size, stride, int(padding))
+        if min(window.output_space) < 1:
+            raise InputError(
+                f"{owner} has a kernel of size {size}, but its input is only "
+                f"{'x'.join(map(str, spec.space))}: use a smaller kernel, padding or less pooling."
+            )
+        return window
+
+    @property
+    def output_space(self) -> tuple[int, ...]:
+        return tuple(
+            (side + 2 * self.padding - self.size) // self.stride + 1 for side in self.spec.space
+        )
+
+    def convolution(self, channels: int, bias: bool = True) -> nn.Conv1d | nn.Conv2d | nn.Conv3d:
+        module = _CONVOLUTIONS[len(self.spec.space)](
+            self.spec.shape[0], channels, self.size, self.stride, self.padding, bias=bias
+        )
+        module.weight.data = channels_last(module.weight.data)
+        return module
+
+    def random_patches(self, values: Tensor, count: int) -> Tensor:
+        """Windows from anywhere in a batch, shaped `(count, channels * size ** dimensions)`."""
+        dimensions = len(self.spec.space)
+        values = nn.functional.pad(values, [self.padding] * 2 * dimensions)
+        for axis in range(2, 2 + dimensions):
+            values = values.unfold(axis, self.size, 1)
+        values = values.movedim(1, 1 + dimensions)
+        picks = [
+            torch.randint(n, (count,), device=values.device) for n in values.shape[: 1 + dimensions]
+        ]
+        return values[tuple(picks)].flatten(1)
+
+
+def check_space(spec: Spec, owner: str) -> None:
+    if len(spec.space) not in _CONVOLUTIONS:
+        raise InputError(
+            f"{owner} needs input with a layout in space, such as images, but gets {spec.size} flat "
+            "features: it cannot read a table or follow a dense layer."
+        )

@@ -1,0 +1,14 @@
+"""How much work a fit may do, in multiplications. Network sizes and schedules follow from it."""
+
+from layerwise.training.device import multiplications_per_second
+from layerwise.training.run import Run
+
+# With no time limit the budget is fixed, so that a seed gives the same model on a busy machine.
+DEFAULT_WORK = 6e12
+_EFFICIENCY = 0.6  # Of a whole training step, against its convolutions alone.
+
+
+def work_left(run: Run) -> float:
+    if not run.timed:
+        return DEFAULT_WORK
+    return _EFFICIENCY * multiplications_per_second(run.device) * max(run.seconds_left, 1e-3)

@@ -1,0 +1,78 @@
+"""Signs that a fit will not mean what it seems to: shifted rows, a leaked target, a collapse."""
+
+import numpy as np
+import torch
+from scipy.stats import rankdata
+from torch import Tensor
+from torch.nn import functional
+
+from layerwise.errors import listing, warn
+from layerwise.models.metrics import auc
+from layerwise.models.probe import Probe
+from layerwise.models.problem import Problem
+
+_SAMPLE_ROWS = 300
+
+
+def separability(problem: Problem) -> float:
+    """The AUC of telling labelled from unlabelled rows; 0.5 unless it is clearly above that."""
+    groups = [
+        rows[torch.randperm(len(rows))[:_SAMPLE_ROWS]]
+        for rows in (problem.labeled, problem.unlabeled)
+    ]
+    first, second = map(len, groups)
+    if min(first, second) < 4:
+        return 0.5
+    values = problem.source.take(torch.cat(groups)).values
+    if problem.spec.space:
+        values = functional.adaptive_avg_pool2d(values, 8).flatten(1)
+    # Medians set the scale, so that a few wild rows cannot hide a shift.
+    spread = (values - values.median(0).values).abs().mean(0)
+    values = ((values - values.median(0).values) / (spread + 0.1 * spread.mean() + 1e-12)).asinh()
+    is_second = (torch.arange(first + second, device=values.device) >= first).float()
+    scores = Probe(values, is_second[:, None]).out_of_fold(np.arange(first + second) % 4)
+    area = auc(is_second.bool().cpu().numpy(), scores[:, 0].cpu().numpy())
+    standard_error = ((first + second + 1) / (12 * first * second)) ** 0.5
+    return area if area - 0.5 > 3.3 * standard_error else 0.5
+
+
+def warn_of_leaks(problem: Problem) -> None:
+    """Warn of any column that by itself gives the target away."""
+    if problem.spec.space or len(problem.labeled) < 20:
+        return
+    step = max(1, len(problem.labeled) // 2000)
+    values = problem.source.take(problem.labeled[::step]).values.cpu().numpy()
+    labels = problem.labels[::step].cpu().numpy()
+    leaks, start = [], 0
+    for block in problem.spec.blocks:
+        cells = values[:, start : start + block.size]
+        start += block.size
+        if problem.has_classes and problem.n_outputs <= block.levels <= min(
+            2 * problem.n_outputs, len(labels) // 5
+        ):
+            codes = (
+                cells.argmax(1)
+                if block.size > 1
+                else np.unique(cells[:, 0], return_inverse=True)[1]
+            )
+            table = np.zeros((codes.max() + 1, problem.n_outputs))
+            np.add.at(table, (codes, labels), 1)
+            if len(labels) - table.max(1).sum() <= 0.02 * (len(labels) - table.sum(0).max()):
+                leaks.append(block.name)
+        elif not problem.has_classes and block.size == 1 and cells.std() * labels.std() > 0:
+            # Ranks also catch a copy in other units, or its logarithm.
+            if (
+                abs(np.corrcoef(cells[:, 0], labels)[0, 1]) > 0.5
+                and abs(np.corrcoef(rankdata(cells[:, 0]), rankdata(labels))[0, 1]) > 0.9995
+            ):
+                leaks.append(block.name)
+    if leaks:
+        warn(
+            f"Column {listing(map(repr, leaks))} gives the target away. If it will not be known "
+            "when predicting, drop it: the estimate is otherwise too good."
+        )
+
+
+def warn_of_collapse(outputs: Tensor, what: str) -> None:
+    if len(outputs) > 1 and bool((outputs.amax(0) - outputs.amin(0) <= 1e-6).all()):
+        warn(f"The {what} collapsed to a constant: they are the same for every training row.")

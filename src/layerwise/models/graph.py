@@ -1,0 +1,86 @@
+"""The neighbour graph, and spreading labels over it by Poisson learning."""
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional
+
+NEIGHBOURS = 10
+_BLOCK_VALUES = 2**22
+_LEAK = 0.008  # The share of a label's influence that is lost at each step through the graph.
+_SOLVER_STEPS = 40
+
+
+def nearest(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The squared distances to each point's nearest others, and their positions. Exact."""
+    halves = points.square().sum(1) / 2
+    # With the norms as one more column, a single product ranks the neighbours.
+    queries, keys = (
+        functional.pad(points, (0, 1), value=1.0),
+        torch.cat([points, -halves[:, None]], 1),
+    )
+    size = max(64, _BLOCK_VALUES // len(points))
+    buffer, closeness, positions = points.new_empty(size, len(points)), [], []
+    for start in range(0, len(points), size):
+        block = queries[start : start + size]
+        products = torch.mm(block, keys.T, out=buffer[: len(block)])
+        products.diagonal(start).fill_(-torch.inf)
+        best = products.topk(min(count, len(points) - 1))
+        closeness.append(best.values)
+        positions.append(best.indices)
+    return (2 * (halves[:, None] - torch.cat(closeness))).clamp(min=0), torch.cat(positions)
+
+
+class Graph:
+    """Each point joined to its nearest neighbours, with weights that follow the local density."""
+
+    def __init__(self, points: Tensor) -> None:
+        distances, self.neighbours = nearest(points, NEIGHBOURS)
+        size, count = self.neighbours.shape
+        weights = torch.exp(-4 * distances / (distances[:, -1:] + 1e-9))
+        edges = (
+            weights.cpu().numpy().ravel(),
+            self.neighbours.cpu().numpy().ravel(),
+            np.arange(size + 1) * count,
+        )
+        matrix = sparse.csr_array(edges, shape=(size, size))
+        matrix = matrix + matrix.T
+        scale = sparse.diags_array(matrix.sum(1) ** -0.5)
+        matrix = (scale @ matrix @ scale).tocsr()
+        self._scale, self._weights, self._columns, self._starts = (
+            torch.from_numpy(array).to(points.device)
+            for array in (
+                scale.diagonal()[:, None],
+                matrix.data,
+                matrix.indices,
+                matrix.indptr[:-1],
+            )
+        )
+
+    def spread(self, points: Tensor, sources: Tensor) -> Tensor:
+        """Solve `(L + leak D) u = sources` by conjugate gradients, every column at once.
+
+        Unlike clamping the labelled points, treating them as sources does not flatten to a constant
+        when they are few (Calder, Cook, Thorpe and Slepcev, 2020).
+        """
+        residual = sources.new_zeros(len(self._scale), sources.shape[1]).index_copy_(
+            0, points, sources
+        )
+        residual *= self._scale
+        solution, direction = torch.zeros_like(residual), residual.clone()
+        error = residual.square().sum(0)
+        for _ in range(_SOLVER_STEPS):
+            image = self._multiply(direction).neg_().add_(direction, alpha=1 + _LEAK)
+            step = error / ((direction * image).sum(0) + 1e-30)
+            solution.addcmul_(direction, step)
+            residual.addcmul_(image, step, value=-1)
+            previous, error = error, residual.square().sum(0)
+            direction = torch.addcmul(residual, direction, error / (previous + 1e-30))
+        return solution * self._scale
+
+    def _multiply(self, values: Tensor) -> Tensor:
+        # A weighted bag of rows is a sparse product, threaded, on any device.
+        return functional.embedding_bag(
+            self._columns, values, self._starts, mode="sum", per_sample_weights=self._weights
+        )

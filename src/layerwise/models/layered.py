@@ -1,0 +1,26 @@
+"""What the models that are a list of layers share."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from layerwise.errors import InputError
+from layerwise.estimator import Model
+from layerwise.layers.base import Layer
+
+
+class Layered(Model):
+    layers_: list[Layer]
+
+    def transform(self, X: Any, layer: int = -1) -> np.ndarray:
+        """The features of one of `layers_`, counted from 0 or from the end, as `(rows, features)`."""
+        return self._apply(X, self._up_to(layer))
+
+    def _up_to(self, layer: int = -1) -> nn.Module:
+        check_is_fitted(self)
+        count = len(self.layers_)
+        if not -max(count, 1) <= layer < count:
+            raise InputError(f"There is no layer {layer}: the model has {count}, counted from 0.")
+        return self.network_[: layer % count + 1] if count else nn.Identity()

@@ -1,0 +1,70 @@
+"""A list of layers as one torch network, and stage 1: learning them from the bottom up."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from layerwise.data.source import Source
+from layerwise.data.spec import Spec
+from layerwise.layers.base import Layer, UnsupervisedLayer
+from layerwise.training.inference import outputs_of
+from layerwise.training.run import Run
+
+
+class Output(nn.Linear):
+    """The top of a supervised network: logits, or the target at unit scale."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.flatten(1))
+
+
+def build(
+    layers: Sequence[Layer], spec: Spec, n_outputs: int = 0
+) -> tuple[nn.Sequential, list[Spec]]:
+    """One module a layer, then the output if any; and what goes into each and out of the last layer."""
+    network, specs = nn.Sequential(), [spec]
+    for layer in layers:
+        module, output = layer.build(specs[-1])
+        network.append(module)
+        specs.append(output)
+    if n_outputs:
+        network.append(Output(specs[-1].size, n_outputs))
+    return network, specs
+
+
+def pretrainable(layers: Sequence[Layer]) -> int:
+    """How many layers there are up to the last one that learns without labels."""
+    return max(
+        (i + 1 for i, layer in enumerate(layers) if isinstance(layer, UnsupervisedLayer)), default=0
+    )
+
+
+def pretrain(
+    layers: Sequence[Layer],
+    network: nn.Sequential,
+    specs: list[Spec],
+    source: Source,
+    run: Run,
+    share: float,
+) -> None:
+    """Each layer learns on the output of those below it. Together they take `share` of the time."""
+    learners = [i for i, layer in enumerate(layers) if isinstance(layer, UnsupervisedLayer)]
+    reserve = (1 - share) * run.seconds_left if run.timed else 0.0
+    for position, layer in enumerate(layers):
+        if isinstance(layer, UnsupervisedLayer):
+            remaining = len(learners) - learners.index(position)
+            with run.stage(
+                "pre-train", f"{position + 1} {layer.title}", 1 / remaining, reserve
+            ) as stage:
+                below = source
+                if position:
+                    below = outputs_of(
+                        network[:position],
+                        source,
+                        specs[0],
+                        specs[position],
+                        run.device,
+                        store=layer.rereads_rows and not run.timed,
+                    )
+                layer.learn(network[position], below, specs[position], stage)
+    network.eval()

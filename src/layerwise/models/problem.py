@@ -1,0 +1,48 @@
+"""The data of a supervised fit, and the loss that goes with it."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional
+
+from layerwise.data.source import Source
+from layerwise.data.spec import Spec
+
+
+@dataclass(frozen=True)
+class Problem:
+    source: Source
+    spec: Spec
+    labeled: Tensor  # Positions in the source.
+    unlabeled: Tensor
+    labels: Tensor  # One for each labelled row: a class index, or a number at unit scale.
+    offset: Tensor  # The best output that ignores the input: the log prior, or zero.
+    class_weight: Tensor | None = None
+
+    @property
+    def has_classes(self) -> bool:
+        return not self.labels.is_floating_point()
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.offset)
+
+    def keeping(self, kept: np.ndarray) -> "Problem":
+        """The problem with only these of its labelled rows."""
+        return dataclasses.replace(self, labeled=self.labeled[kept], labels=self.labels[kept])
+
+    def as_matrix(self, labels: Tensor) -> Tensor:
+        return (
+            functional.one_hot(labels, self.n_outputs) if self.has_classes else labels[:, None]
+        ).float()
+
+    def losses(self, outputs: Tensor, labels: Tensor, smoothing: float = 0.0) -> Tensor:
+        """Softmax cross-entropy or squared error, for each row of `(rows, n_outputs)` outputs."""
+        if not self.has_classes:
+            return (outputs[:, 0].float() - labels).square()
+        losses = functional.cross_entropy(
+            outputs.float(), labels, reduction="none", label_smoothing=smoothing
+        )
+        return losses if self.class_weight is None else losses * self.class_weight[labels]

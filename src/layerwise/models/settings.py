@@ -1,0 +1,66 @@
+"""The user's choices for a supervised fit, and the schedules that follow where they made none."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import nn
+
+from layerwise.errors import InputError, check_choice
+from layerwise.models.presets import Layers
+from layerwise.models.problem import Problem
+from layerwise.training.augment import CHANGES
+from layerwise.training.optimizer import Schedule, check_schedule
+
+
+@dataclass(frozen=True)
+class Settings:
+    layers: Layers
+    pretrain: bool | str
+    spread: bool | str
+    augment: bool | str | Sequence[str]
+    epochs: int | None
+    batch_size: int | None
+    learning_rate: float | None
+    optimizer: str
+
+    def __post_init__(self) -> None:
+        check_choice("pretrain", self.pretrain, ("auto", True, False))
+        check_choice("spread", self.spread, ("auto", True, False))
+        if isinstance(self.augment, list | tuple):
+            for change in self.augment:
+                check_choice("Each change in augment", change, CHANGES)
+        else:
+            check_choice(
+                "augment, unless it is a list of changes,", self.augment, ("auto", True, False)
+            )
+        check_schedule(self.epochs, self.batch_size, self.learning_rate, self.optimizer)
+
+    def named_changes(self, problem: Problem) -> list[str] | None:
+        """The augmentation that the user fixed, or `None` if evidence is to decide."""
+        if not isinstance(self.augment, list | tuple):
+            return None if self.augment and problem.spec.space else []
+        if self.augment and not problem.spec.space:
+            raise InputError("augment lists changes to images, but the data is a table.")
+        if "transpose" in self.augment and len(set(problem.spec.space)) > 1:
+            raise InputError("augment='transpose' needs square images.")
+        return list(self.augment)
+
+    def schedule(
+        self, epochs: float, batch_size: int, adamw_rate: float, weight_decay: float
+    ) -> Schedule:
+        rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else adamw_rate)
+        return Schedule(epochs, self.batch_size or batch_size, rate, self.optimizer, weight_decay)
+
+
+def batch_size_for(rows: int, most: int) -> int:
+    """Small sets get small batches, so that an epoch still has several steps."""
+    return min(most, max(32 if rows > 400 else 128, 2 ** round(math.log2(max(rows, 1) / 24))))
+
+
+def rate_for(network: nn.Sequential) -> float:
+    """Adam moves every weight about as far, so without normalisation wide layers need less."""
+    if any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in network.modules()):
+        return 0.01
+    widest = max(weight[0].numel() for weight in network.parameters() if weight.ndim > 1)
+    return min(0.008, 2 / widest) if len(network) > 1 else min(0.1, 8 / widest)

@@ -1,0 +1,84 @@
+"""Stage 2: spreading the labels to the unlabelled rows, if held-out labels say that it helps."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from layerwise.models.blend import Judge
+from layerwise.models.graph import Graph
+from layerwise.models.problem import Problem
+
+# The gain in held-out log-likelihood, in nats and in nats a label, that a table's graph must bring.
+_CONVINCING, _CONVINCING_PER_LABEL = 3.0, 0.02
+
+
+class Opinion(NamedTuple):
+    """Scores around zero: cross-validated for the labelled rows, and from all labels for the pool."""
+
+    held_out: Tensor
+    pool: Tensor
+
+
+def spread(graph: Graph, problem: Problem, known: np.ndarray | None = None) -> Tensor:
+    """Scores for every point of a graph whose first points are the labelled rows."""
+    points = torch.arange(len(problem.labels), device=problem.labels.device)
+    points = points if known is None else points[known]
+    sources = problem.as_matrix(problem.labels[points])
+    if problem.has_classes:  # Each class sends the same in all, however many labels it has.
+        sources = sources / sources.sum(0).clamp(min=1)
+        sources = sources - sources.mean(1, keepdim=True) * (sources.sum(0) > 0)
+    else:
+        sources = sources - sources.mean()
+    scores = graph.spread(points, sources)
+    return (
+        scores
+        / (scores[len(problem.labels) :].std(correction=0) + 1e-20)
+        * (2.0 if problem.has_classes else 0.7)
+    )
+
+
+def graph_opinion(graph: Graph, problem: Problem, fold: np.ndarray) -> Opinion:
+    count = len(problem.labels)
+    scores = spread(graph, problem)
+    held_out = torch.zeros_like(scores[:count])
+    for held in (fold == number for number in np.unique(fold)):
+        if not held.all():
+            held_out[held] = spread(graph, problem, ~held)[:count][held]
+    return Opinion(held_out, scores[count:])
+
+
+def second_opinion(
+    first: Opinion, graphs: list[Graph], problem: Problem, fold: np.ndarray
+) -> Opinion | None:
+    """The first opinion mixed with the best graph's, or `None` if no graph earns its place.
+
+    Images that look alike nearly always are alike, so their graph need only be as good as the first
+    opinion. A table's distances are often meaningless, so its graph must be clearly useful.
+    """
+    judge = Judge(problem)
+    opinions = [graph_opinion(graph, problem, fold) for graph in graphs]
+    second = min(opinions, key=lambda opinion: judge.calibrate(opinion.held_out)[1])
+    mix = judge.mix(first.held_out, second.held_out)
+    mixed = Opinion(*(mix.first * a + mix.second * b for a, b in zip(first, second, strict=True)))
+    if problem.spec.space:
+        return mixed if mix.share > 0.45 else None
+    gain = judge.calibrate(first.held_out)[1] - mix.surprise
+    return mixed if gain > _CONVINCING + _CONVINCING_PER_LABEL * len(fold) else None
+
+
+def confident(scores: Tensor, problem: Problem, share: float) -> tuple[Tensor, Tensor]:
+    """The surest `share` of the rows given to each class, whatever its size, and their labels."""
+    if not problem.has_classes:
+        return torch.arange(len(scores), device=scores.device), scores[:, 0]
+    best = scores.topk(2)
+    labels = best.indices[:, 0]
+    order = (best.values[:, 1] - best.values[:, 0]).argsort()
+    order = order[labels[order].argsort(stable=True)]
+    counts = torch.bincount(labels, minlength=problem.n_outputs)
+    rank = (
+        torch.arange(len(order), device=order.device) - (counts.cumsum(0) - counts)[labels[order]]
+    )
+    chosen = order[rank < share * counts[labels[order]]]
+    return chosen, labels[chosen]

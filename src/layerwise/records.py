@@ -1,0 +1,70 @@
+"""Objects to JSON and arrays, and back. Only classes marked `@saved` can be named in a record."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from sklearn.base import BaseEstimator
+
+from layerwise.storage import Arrays
+
+T = TypeVar("T", bound=type)
+
+_CLASSES: dict[str, type] = {}
+
+
+def saved(cls: T) -> T:
+    """Let a dataclass, or an estimator's settings, go into a model file under the class's name."""
+    _CLASSES[cls.__name__] = cls
+    return cls
+
+
+def pack(value: Any, arrays: Arrays) -> Any:
+    """`value` as JSON data; its numeric arrays are added to `arrays`."""
+    match value:
+        case np.generic():
+            return value.item()
+        case None | bool() | int() | float() | str():
+            return value
+        case list():
+            return [pack(item, arrays) for item in value]
+        case tuple():
+            return {"tuple": pack(list(value), arrays)}
+        case dict():
+            return {"dict": [pack(list(pair), arrays) for pair in value.items()]}
+        case np.ndarray() if value.dtype.kind in "biuf":
+            arrays[name := str(len(arrays))] = value
+            return {"array": name}
+        case np.ndarray():
+            items = value if value.dtype == object else value.astype(str)
+            return {"items": pack(items.tolist(), arrays), "dtype": value.dtype.str}
+        case torch.device():
+            return str(value)
+        case np.random.RandomState() | np.random.Generator():
+            return None  # The fit has drawn from it; it could not repeat that fit.
+    name = type(value).__name__
+    if _CLASSES.get(name) is not type(value):
+        raise TypeError(f"A value of type {name} cannot be saved in a model file: {value!r}.")
+    if isinstance(value, BaseEstimator):
+        fields = value.get_params(deep=False)
+    else:
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {"class": name, "fields": {key: pack(item, arrays) for key, item in fields.items()}}
+
+
+def unpack(data: Any, arrays: Arrays) -> Any:
+    match data:
+        case list():
+            return [unpack(item, arrays) for item in data]
+        case {"tuple": items}:
+            return tuple(unpack(items, arrays))
+        case {"dict": pairs}:
+            return dict(unpack(pairs, arrays))
+        case {"array": name}:
+            return arrays[name]
+        case {"items": items, "dtype": dtype}:
+            return np.array(unpack(items, arrays), dtype=dtype)
+        case {"class": name, "fields": fields}:
+            return _CLASSES[name](**{key: unpack(item, arrays) for key, item in fields.items()})
+    return data

@@ -1,0 +1,90 @@
+"""Where to compute, in which precision and layout, and how much work a network is."""
+
+import functools
+import math
+import time
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError
+
+# Below this many multiplications a step, casting costs more than bfloat16 saves.
+_BFLOAT16_WORK = 1.5e7
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind = str(name).partition(":")[0]
+    if kind not in ("cpu", "cuda"):
+        raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise InputError(f"device={name!r} was asked for, but PyTorch finds no CUDA GPU here.")
+    return torch.empty(0, device=name).device
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the processor multiplies bfloat16 itself. Emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def precision(device: torch.device, work: float) -> torch.autocast:
+    """The context for steps of `work` multiplications each. Weights stay float32."""
+    enabled = work >= _BFLOAT16_WORK and has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def channels_last(tensor: Tensor) -> Tensor:
+    """The layout in which convolutions are fastest, whatever the number of dimensions."""
+    return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+
+
+def multiplications(module: nn.Module, spec: Spec) -> int:
+    """What one row costs going forward: each weight, times the positions that it is used at."""
+    total = 0
+
+    def count(part: nn.Module, _: Any, output: Tensor) -> None:
+        nonlocal total
+        for weight in part.parameters(recurse=False):
+            if weight.ndim > 1:
+                convolves = weight.ndim == output.ndim and weight.shape[0] == output.shape[1]
+                total += weight.numel() * (math.prod(output.shape[2:]) if convolves else 1)
+
+    hooks = [part.register_forward_hook(count) for part in module.modules()]
+    output_shape(module, spec)
+    for hook in hooks:
+        hook.remove()
+    return max(total, 1)
+
+
+@torch.no_grad()
+def output_shape(module: nn.Module, spec: Spec) -> torch.Size:
+    return module.eval()(torch.zeros(1, *spec.shape, device=device_of(module))).shape[1:]
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
+
+
+@functools.cache
+def multiplications_per_second(device: torch.device) -> float:
+    """The measured speed of a typical convolution. It only sizes a network for a time limit."""
+    images = channels_last(
+        torch.ones(512 if device.type == "cuda" else 32, 64, 16, 16, device=device)
+    )
+    weight = channels_last(torch.ones(64, 64, 3, 3, device=device))
+    work = len(images) * 16 * 16 * weight.numel()
+    fastest = math.inf
+    for _ in range(4):
+        start = time.perf_counter()
+        with precision(device, work):
+            nn.functional.conv2d(images, weight, padding=1)[0, 0, 0, 0].item()
+        fastest = min(fastest, time.perf_counter() - start)
+    return work / fastest

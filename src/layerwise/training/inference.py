@@ -1,0 +1,32 @@
+"""Running a module over many rows."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
+from layerwise.data.spec import Spec
+
+_CHUNK_VALUES = 2**18  # Input values a chunk, so that the activations stay in the cache.
+_STORED_VALUES = 2**28
+
+
+def chunk_rows(spec: Spec) -> int:
+    return max(8, min(2048, _CHUNK_VALUES // spec.size))
+
+
+@torch.no_grad()
+def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, spec: Spec) -> Tensor:
+    """`function` of these rows, as float32. `spec` describes the source."""
+    return torch.cat([function(chunk).float() for chunk in source.chunks(rows, chunk_rows(spec))])
+
+
+def outputs_of(
+    module: nn.Module, source: Source, spec: Spec, output: Spec, device: torch.device, store: bool
+) -> Source:
+    """A module's outputs as a source: stored if that is wanted and they fit, else made per batch."""
+    module.eval()
+    if store and len(source) * output.size <= _STORED_VALUES:
+        return TensorSource(apply(module, source, torch.arange(len(source), device=device), spec))
+    return ComputedSource(len(source), lambda rows: Batch(apply(module, source, rows, spec)))

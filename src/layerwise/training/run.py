@@ -1,0 +1,157 @@
+"""One fit: a sequence of named stages that share a seed, a device, a clock and a display."""
+
+import math
+import sys
+import time
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from layerwise.errors import InputError, check_choice, check_positive
+from layerwise.training.device import choose_device
+
+RandomState = int | np.random.RandomState | np.random.Generator | None
+
+HISTORY_COLUMNS = ["stage", "layer", "epoch", "loss", "learning_rate", "seconds"]
+
+
+class Run:
+    """A context manager that leaves torch's global generators as it found them."""
+
+    def __init__(
+        self,
+        random_state: RandomState = None,
+        device: str | torch.device = "auto",
+        time_limit: float | None = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.start = time.perf_counter()
+        check_positive("time_limit", time_limit)
+        check_choice("verbose", verbose, ("auto", True, False, 0, 1))
+        self.deadline = self.start + (time_limit or math.inf)
+        self.seed = _seed_from(random_state)
+        self.device = choose_device(device)
+        self.records: list[dict[str, Any]] = []
+        self.notes: list[str] = []
+        self._stages = 0
+        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
+        watched = sys.stderr is not None and sys.stderr.isatty()
+        self._verbose = (watched or self._console.is_jupyter) if verbose == "auto" else verbose
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TimeElapsedColumn(),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._shows_bar = self._verbose and watched
+        self._exits = ExitStack()
+
+    def __enter__(self) -> "Run":
+        gpus = [self.device] if self.device.type == "cuda" else []
+        self._exits.enter_context(torch.random.fork_rng(gpus))
+        self._exits.enter_context(torch.enable_grad())
+        if self._shows_bar:
+            self._exits.enter_context(self._bar)
+        self.reseed("start")
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    @property
+    def timed(self) -> bool:
+        return self.deadline < math.inf
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.perf_counter(), 0.0)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return pd.DataFrame(self.records, columns=HISTORY_COLUMNS)
+
+    def note(self, message: str) -> None:
+        """Tell the user what was guessed or decided. The model keeps these."""
+        self.notes.append(message)
+        if self._verbose:
+            self._console.print(message, markup=False, emoji=False)
+
+    def reseed(self, *key: object) -> None:
+        """Make the draws that follow depend on the seed and the key alone."""
+        seed = self.derived_seed(*key)
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.default_generators[self.device.index].manual_seed(seed)
+
+    def derived_seed(self, *key: object) -> int:
+        return zlib.crc32(repr((self.seed, *key)).encode())
+
+    def rows(self, count: int, most: int | None = None) -> torch.Tensor:
+        """The positions `0..count` on the device, or a random `most` of them."""
+        if most is None:
+            return torch.arange(count, device=self.device)
+        return torch.randperm(count, device=self.device)[:most]
+
+    @contextmanager
+    def stage(
+        self, name: str, layer: str = "", share: float = 1.0, reserve: float = 0.0
+    ) -> Iterator["Stage"]:
+        """A stage that may use `share` of the time left, less `reserve` seconds."""
+        self._stages += 1
+        stage = Stage(self, self._stages, name, layer, share * max(self.seconds_left - reserve, 0))
+        stage.reseed(0)
+        task = self._bar.add_task(stage.title, total=1.0)
+        stage.show = lambda progress: self._bar.update(task, completed=progress)
+        try:
+            yield stage
+        finally:
+            self._bar.remove_task(task)
+
+
+class Stage:
+    """A stage's share of the clock, the display, the history and the randomness."""
+
+    def __init__(self, run: Run, number: int, name: str, layer: str, seconds: float) -> None:
+        self.run, self.number, self.name, self.layer = run, number, name, layer
+        self.start, self.seconds = time.perf_counter(), seconds
+        self.title = f"{name} {layer}".strip()
+        self.show: Any = None
+
+    def reseed(self, epoch: int) -> None:
+        self.run.reseed(self.number, epoch)
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self.start
+
+    def progress(self, work_done: float) -> float:
+        """How far along the stage is: by its work, or by the clock if that is further."""
+        progress = max(work_done, self.elapsed / self.seconds if self.seconds else 1.0)
+        self.show(progress)
+        return progress
+
+    def record(self, epoch: int, loss: float, learning_rate: float = math.nan) -> None:
+        seconds = time.perf_counter() - self.run.start
+        values = (self.name, self.layer, epoch, loss, learning_rate, seconds)
+        self.run.records.append(dict(zip(HISTORY_COLUMNS, values, strict=True)))
+
+
+def _seed_from(random_state: RandomState) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    try:
+        return int(np.random.default_rng(random_state).integers(2**31))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"random_state must be None, a whole number from 0 or a NumPy generator; "
+            f"got {random_state!r}."
+        ) from None
