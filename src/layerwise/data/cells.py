@@ -1,5 +1,7 @@
 """Reading a column's cells as words, numbers or dates, whatever type they arrive in."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -41,6 +43,11 @@ def numbers(words: np.ndarray) -> np.ndarray:
     """The words as floats, and NaN for those that are not numbers."""
     words = np.where(words == "True", "1", np.where(words == "False", "0", words))
     return np.asarray(pd.to_numeric(words, errors="coerce"), dtype=np.float64)
+
+
+def are_codes(words: np.ndarray) -> bool:
+    """Whether digits are written as names, such as 007, and not as amounts."""
+    return any(re.fullmatch(r"0\d+", word) for word in words[:1000])
 
 
 def look_like_dates(words: np.ndarray) -> np.ndarray:

@@ -126,8 +126,7 @@ def _guess(name: str, words: np.ndarray, counts: np.ndarray, may_be_id: bool) ->
     if not len(words):
         return "empty"
     values = read.numbers(words)
-    is_code = any(re.match(r"0\d+$", word) for word in words[:1000])  # Such as 007.
-    if not is_code and _nearly_all(~np.isnan(values), counts):
+    if not read.are_codes(words) and _nearly_all(~np.isnan(values), counts):
         parsed = ~np.isnan(values)
         return _numeric_type(name, np.repeat(values[parsed], counts[parsed]), may_be_id)
     if _nearly_all(read.look_like_dates(words[:1000]), counts[:1000]):

@@ -234,11 +234,9 @@ def _channel_count(seen: list[Pixels]) -> int:
 def _intensity_range(images: list[np.ndarray]) -> tuple[float, float]:
     values = np.concatenate([image.ravel() for image in images])
     values = values[np.isfinite(values)]
-    low, high = float(values.min(initial=np.inf)), float(values.max(initial=-np.inf))
-    if not low < high:
-        return 0.0, 255.0 if values.dtype == np.uint8 else max(abs(high), 1.0) if len(
-            values
-        ) else 1.0
+    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
     if values.dtype == np.uint8:
-        return 0.0, 255.0 if high > 63 else high
-    return (0.0, 1.0) if low >= 0 and 0.25 < high <= 1 else (low, high)
+        return 0.0, high if 0 < high < 64 else 255.0
+    if low >= 0 and 0.25 < high <= 1:
+        return 0.0, 1.0
+    return low, high if high > low else low + 1

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import column_or_1d
 
-from layerwise.data.cells import row_name
+from layerwise.data.cells import row_name, word
 from layerwise.errors import InputError, check_choice, listing, warn
 from layerwise.records import saved
 
@@ -34,7 +34,7 @@ def given_labels(y: Any) -> tuple[np.ndarray, pd.Series]:
         raise InputError("Complex data not supported as labels.")
     if y.dtype.kind not in "biuf":
         cells = [(v.strip() or None) if isinstance(v, str) else v for v in y.tolist()]
-        y = pd.Series(cells, index=y.index, dtype=object)
+        y = pd.Series(cells, index=y.index, name=y.name, dtype=object)
     rows = np.flatnonzero(y.notna().to_numpy())
     return rows, y.iloc[rows]
 
@@ -57,6 +57,7 @@ class Target(ABC):
 class Classes(Target):
     values: np.ndarray
     counts: np.ndarray
+    name: str | None  # Of the column that the labels came from.
 
     @classmethod
     def learn(cls, labels: pd.Series) -> "Classes":
@@ -82,7 +83,7 @@ class Classes(Target):
             warn(
                 f"These labels are spelled alike but count as different classes: {listing(alike)}."
             )
-        return cls(values, counts)
+        return cls(values, counts, _name(labels))
 
     @property
     def n_outputs(self) -> int:
@@ -95,8 +96,13 @@ class Classes(Target):
     def encode(self, labels: pd.Series) -> np.ndarray:
         """Each label's class, or -1 for one that training did not see."""
         codes, distinct = pd.factorize(_typed(labels))
-        positions = {value: position for position, value in enumerate(self.values.tolist())}
-        return np.array([positions.get(value, -1) for value in distinct.tolist()], np.int64)[codes]
+        # A file's "1.0" or "True" stands for the 1 or True that the model was given in Python.
+        known = list(enumerate(self.values.tolist()))
+        positions = {word(value): i for i, value in known} | {value: i for i, value in known}
+        found = [
+            positions.get(value, positions.get(word(value), -1)) for value in distinct.tolist()
+        ]
+        return np.array(found, np.int64)[codes]
 
     def weights(self, class_weight: Any) -> np.ndarray:
         """Each class's weight, scaled so that the mean over the labels is 1."""
@@ -132,11 +138,12 @@ class Quantity(Target):
 
     mean: float
     scale: float
+    name: str | None
 
     @classmethod
     def learn(cls, labels: pd.Series) -> "Quantity":
         values = _numbers(labels)
-        return cls(float(values.mean()), float(values.std()) or 1e-12)
+        return cls(float(values.mean()), float(values.std()) or 1e-12, _name(labels))
 
     @property
     def n_outputs(self) -> int:
@@ -150,6 +157,10 @@ class Quantity(Target):
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         return values.astype(np.float64) * self.scale + self.mean
+
+
+def _name(labels: pd.Series) -> str | None:
+    return labels.name if isinstance(labels.name, str) else None
 
 
 def _typed(labels: pd.Series) -> np.ndarray:

@@ -23,12 +23,16 @@ class Committee(Layer):
     """
 
     def __init__(
-        self, n_components: int = 256, depth: int = 3, members: int = 5, dropout: float = 0.1
+        self, n_components: int = 256, depth: int = 2, members: int = 5, dropout: float = 0.1
     ) -> None:
         self.n_components = n_components
         self.depth = depth
         self.members = members
         self.dropout = dropout
+
+    @property
+    def title(self) -> str:
+        return f"Committee({self.members} networks of {self.depth}x{self.n_components})"
 
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         module = Members(spec, self.members, [self.n_components] * self.depth, self.dropout)
@@ -70,7 +74,7 @@ class Members(nn.Module):
             values, gains = values.bfloat16(), gains.bfloat16()
         values = values * gains
         for layer in self.layers:
-            values = dropout(functional.silu(layer(values)), self.dropout_rate * self.training)
+            values = dropout(functional.gelu(layer(values)), self.dropout_rate * self.training)
         return values
 
     def forward(self, values: Tensor) -> Tensor:

@@ -30,6 +30,10 @@ class Pool(Layer):
         self.size = size
         self.mode = mode
 
+    @property
+    def title(self) -> str:
+        return f"Pool({self.size or 'all'}, {self.mode})"
+
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         check_space(spec, self.title)
         check_count("size", self.size, optional=True)

@@ -22,7 +22,7 @@ from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
-_LINEAR_RATE_FACTOR = 3.0
+_LINEAR_RATE_FACTOR = 1.5
 
 
 class Votes(Objective):
@@ -83,7 +83,7 @@ def train_committee(
         schedule,
         epochs=min(schedule.epochs, max(3, 3000 * schedule.batch_size // len(problem.labeled))),
         learning_rate=_LINEAR_RATE_FACTOR * schedule.learning_rate,
-        weight_decay=schedule.weight_decay / 6,
+        weight_decay=schedule.weight_decay / 2,
     )
     scores = []
     for votes, plan, name, share in (

@@ -9,7 +9,7 @@ from layerwise.data.spec import Spec
 from layerwise.training.device import multiplications, precision
 from layerwise.training.inference import apply, chunk_rows
 
-COMPONENTS = 80
+COMPONENTS = 64
 _SAMPLE_ROWS = 3000
 _SAMPLE_VALUES = 2**24
 

@@ -41,7 +41,8 @@ class Fitted:
 
 def fit_network(problem: Problem, settings: Settings, run: Run) -> Fitted:
     layers = presets.resolve(
-        settings.layers, presets.Size(problem.spec, len(problem.labeled), work_left(run))
+        settings.layers,
+        presets.Size(problem.spec, len(problem.labeled), work_left(run), settings.epochs),
     )
     run.note(f"Layers: {listing([layer.title for layer in layers] + ['output'], 30)}")
     network, specs = networks.build(layers, problem.spec, problem.n_outputs)
@@ -96,8 +97,10 @@ class _Fit:
         )
         above = dataclasses.replace(problem, source=inputs, spec=spec, labeled=run.rows(count))
         affordable = work_left(run) / (3 * multiplications(network, problem.spec) * count)
-        epochs = settings.epochs or max(2, min(500, 3 * affordable if run.timed else affordable))
-        schedule = settings.schedule(epochs, batch_size_for(count, 256), 0.01, weight_decay=0.3)
+        epochs = settings.epochs or max(
+            2, min(250, 3 * affordable if run.timed else affordable / 2)
+        )
+        schedule = settings.schedule(epochs, batch_size_for(count, 256), 0.02, weight_decay=0.1)
         held_out = train_committee(
             network[-2],
             network[-1],

@@ -1,5 +1,6 @@
 """Presets: functions from the shape and size of the data to a list of layers."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,12 +11,14 @@ from layerwise.data.spec import Spec
 from layerwise.errors import InputError, listing
 from layerwise.layers import Autoencoder, Competitive, Conv, Dense, Pool
 from layerwise.layers.base import Layer
-from layerwise.layers.bins import Bins
+from layerwise.layers.bins import FEW_LEVELS, Bins
 from layerwise.layers.committee import Committee
 from layerwise.layers.lenet import PartialConv, Subsampling
 from layerwise.models.budget import DEFAULT_WORK
 
 Layers = str | Sequence[Layer]
+
+_SHORT_RUN = 15  # Epochs.
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Size:
     spec: Spec
     labels: int = 0
     work: float = DEFAULT_WORK
+    epochs: int | None = None
 
 
 def mlp(size: Size) -> list[Layer]:
@@ -79,18 +83,17 @@ def autoencoder(size: Size) -> list[Layer]:
 
 
 def committee(size: Size) -> list[Layer]:
-    numbers = sum(block.unit == "real" and block.levels > 2 for block in size.spec.blocks)
+    numbers = sum(block.unit == "real" and block.levels > FEW_LEVELS for block in size.spec.blocks)
     bins = min(128, size.labels // 100, 1024 // max(numbers, 1))
     width = 64 if size.labels < 400 else 128 if size.labels < 4000 else 256
-    depth = 2 if size.labels < 400 else 3
-    members = min(5, max(2, size.labels))
-    # A short budget is better spent on more passes than on a wider network.
-    while (
-        width > 64
-        and 3 * members * width * (depth * width + bins * numbers) * size.labels * 15 > size.work
-    ):
-        width, bins = width // 2, bins // 2
-    return [Bins(bins if bins > 3 else 0), Committee(width, depth, members, 0.15)]
+    members = min(10 if size.labels < 400 else 5, size.labels)
+    epoch_work = 3 * size.labels * members * width * (width + size.spec.size + bins * numbers)
+    if size.labels >= 400 and min(size.epochs or math.inf, size.work / epoch_work) < _SHORT_RUN:
+        # A short run cannot overfit, and gains more from further passes than from size.
+        width, bins, members, dropout = width // 2, bins // 4, 3, 0.0
+    else:
+        dropout = 0.15
+    return [*([Bins(bins)] if bins > 3 and numbers else []), Committee(width, 2, members, dropout)]
 
 
 def auto(size: Size) -> list[Layer]:

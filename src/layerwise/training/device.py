@@ -43,7 +43,16 @@ def precision(device: torch.device, work: float) -> torch.autocast:
 
 def channels_last(tensor: Tensor) -> Tensor:
     """The layout in which convolutions are fastest, whatever the number of dimensions."""
-    return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
+    # `contiguous` would leave a single channel's stride as it is, and the layout ambiguous.
+    return tensor.movedim(1, -1).clone(memory_format=torch.contiguous_format).movedim(-1, 1)
+
+
+def warm_allocator() -> None:
+    """Free one large block, after which glibc reuses smaller ones rather than map them afresh.
+
+    A step's activations otherwise page-fault every time, which takes a third of the step.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
 def multiplications(module: nn.Module, spec: Spec) -> int:

@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from layerwise.errors import InputError, check_choice, check_positive
-from layerwise.training.device import choose_device
+from layerwise.training.device import choose_device, warm_allocator
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
@@ -62,6 +62,7 @@ class Run:
         if self._shows_bar:
             self._exits.enter_context(self._bar)
         self.reseed("start")
+        warm_allocator()
         return self
 
     def __exit__(self, *_: object) -> None:

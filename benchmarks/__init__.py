@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks NAME` runs one beside its peers and prints its table."""

@@ -1,0 +1,129 @@
+"""Images: MNIST and CIFAR-10, with few labels and with all."""
+
+import os
+from typing import Any
+
+import numpy as np
+from sklearn.semi_supervised import LabelSpreading
+from sklearn.svm import SVC
+
+import layerwise as lw
+from benchmarks.data import Dataset, cifar10, mnist
+from benchmarks.report import Protocol, header, percent, row, seconds, timed
+
+
+def _fit(data: Dataset, labels: int | None, seed: int, **settings: Any) -> tuple[float, float]:
+    y = data.y if labels is None else data.blanked(data.draw(labels, seed))
+    model, time = timed(
+        lambda: lw.Classifier(random_state=seed, verbose=False, **settings).fit(data.X, y)
+    )
+    return model.score(data.X_test, data.y_test), time
+
+
+def _report(name: str, results: list[tuple[float, float]]) -> None:
+    scores, times = zip(*results, strict=True)
+    row(name, percent(scores), seconds(times))
+
+
+def _pixels(images: np.ndarray) -> np.ndarray:
+    return images.reshape(len(images), -1).astype(np.float32) / 255
+
+
+def mnist_labels(protocol: Protocol) -> None:
+    """MNIST with 100 labels and with all, beside LabelSpreading."""
+    data = protocol.split(mnist())
+    header("MNIST", "Accuracy", "Time")
+    _report("layerwise, 100 labels", [_fit(data, 100, seed) for seed in protocol.seeds])
+    _report(
+        "layerwise, those 100 images alone",
+        [_fit(data, 100, seed, spread=False) for seed in protocol.seeds],
+    )
+    _report("layerwise, all labels", [_fit(data, None, protocol.seeds[0])])
+    y = np.full(len(data.y), -1)
+    y[rows := data.draw(100, protocol.seeds[0])] = data.y[rows]
+    peer, time = timed(lambda: LabelSpreading(kernel="knn", n_neighbors=10).fit(_pixels(data.X), y))
+    _report(
+        "`LabelSpreading`, 100 labels, first draw",
+        [(peer.score(_pixels(data.X_test), data.y_test), time)],
+    )
+
+
+def lenet5(protocol: Protocol) -> None:
+    """LeNet-5 on MNIST, as in the paper with no distortions, and with the defaults."""
+    data = protocol.split(mnist())
+    header("MNIST", "Accuracy", "Time")
+    _report(
+        "`lenet5`, `augment=False`",
+        [_fit(data, None, protocol.seeds[0], layers="lenet5", augment=False)],
+    )
+    _report("`lenet5`", [_fit(data, None, protocol.seeds[0], layers="lenet5")])
+
+
+def mnist_sprint(protocol: Protocol) -> None:
+    """Time to 99.0% on MNIST, beside the convnet of Keras's example."""
+    data = protocol.split(mnist())
+    layers = [
+        lw.Conv(16, 4, stride=2),
+        lw.Conv(32, stride=2),
+        lw.Conv(64, stride=2),
+        lw.Dense(128, batch_norm=True),
+    ]
+    header("MNIST to 99.0%", "Accuracy", "Time")
+    for epochs in range(1, 5):
+        results = [
+            _fit(data, None, seed, layers=layers, epochs=epochs, augment=False)
+            for seed in protocol.seeds
+        ]
+        _report(f"layerwise, {epochs} epochs", results)
+        if np.mean([score for score, _ in results]) >= 0.99:
+            break
+    _keras_convnet(data, protocol.seeds[0])
+
+
+def _keras_convnet(data: Dataset, seed: int) -> None:
+    os.environ["KERAS_BACKEND"] = "torch"
+    import keras
+
+    keras.utils.set_random_seed(seed)
+    blocks = [
+        layer
+        for maps in (32, 64)
+        for layer in (keras.layers.Conv2D(maps, 3, activation="relu"), keras.layers.MaxPooling2D())
+    ]
+    top = [
+        keras.layers.Flatten(),
+        keras.layers.Dropout(0.5),
+        keras.layers.Dense(10, activation="softmax"),
+    ]
+    model = keras.Sequential([keras.Input((28, 28, 1)), *blocks, *top])
+    model.compile("adam", "sparse_categorical_crossentropy")
+    X, X_test = (_pixels(images).reshape(-1, 28, 28, 1) for images in (data.X, data.X_test))
+    total = 0.0
+    for epochs in range(1, 16):
+        total += timed(lambda: model.fit(X, data.y, batch_size=128, verbose=0))[1]
+        score = (model.predict(X_test, batch_size=500, verbose=0).argmax(1) == data.y_test).mean()
+        if score >= 0.99 or epochs == 15:
+            return _report(f"Keras on torch, {epochs} epochs", [(score, total)])
+    return None
+
+
+def cifar_few(protocol: Protocol) -> None:
+    """CIFAR-10 with 4,000 labels and ten minutes, beside an SVM."""
+    data = protocol.split(cifar10())
+    header("CIFAR-10, 4,000 labels", "Accuracy", "Time")
+    for seed in protocol.seeds:
+        _report(
+            f"layerwise, `time_limit=600`, draw {seed}", [_fit(data, 4000, seed, time_limit=600)]
+        )
+    rows = data.draw(4000, protocol.seeds[0])
+    peer, time = timed(lambda: SVC(C=10).fit(_pixels(data.X[rows]), data.y[rows]))
+    _report("RBF SVM, first draw", [(peer.score(_pixels(data.X_test), data.y_test), time)])
+
+
+def cifar_all(protocol: Protocol) -> None:
+    """CIFAR-10 with all its labels and ten minutes."""
+    header("CIFAR-10, all labels", "Accuracy", "Time")
+    _report(
+        "layerwise, `time_limit=600`",
+        [_fit(protocol.split(cifar10()), None, protocol.seeds[0], time_limit=600)],
+    )

@@ -1,0 +1,60 @@
+"""A folder of images whose subfolders are the classes and whose loose files are unlabelled."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from layerwise.data.kinds import is_image_path
+from layerwise.errors import InputError, listing
+
+_UNLABELLED = ("unsorted", "unlabeled", "unlabelled")
+_CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__")
+
+
+def read_folder(
+    root: Path, without: Sequence[Path] = ()
+) -> tuple[list[str], list[str | None], list[str]]:
+    """The images in order of their paths, the label of each, and notes on what was passed over.
+
+    Folders in `without` are read elsewhere, as unlabelled or test data, and are never a class.
+    """
+    paths: list[str] = []
+    labels: list[str | None] = []
+    notes, others = [], Counter[str]()
+    seen = {root.resolve(), *(folder.resolve() for folder in without)}
+    for entry in _entries(root):
+        label = entry.name if entry.is_dir() else None
+        if label and label.strip().lower() in _UNLABELLED and Path(entry).resolve() not in seen:
+            notes.append(f"The folder {label!r} is read as unlabelled, not as a class")
+            label = None
+        for path in _files(entry, seen):
+            if is_image_path(path):
+                paths.append(path)
+                labels.append(label)
+            else:
+                others[Path(path).suffix.lower() or "no extension"] += 1
+    passed_over = listing(f"{count:,} {suffix}" for suffix, count in others.most_common())
+    if not paths:
+        raise InputError(
+            f"{root} holds no images" + (f", only other files: {passed_over}." if others else ".")
+        )
+    return paths, labels, notes + [f"Not images, and not read: {passed_over}"] * bool(others)
+
+
+def _entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:
+    entries = (
+        e
+        for e in os.scandir(folder)
+        if not e.name.startswith(".") and e.name.lower() not in _CLUTTER
+    )
+    return sorted(entries, key=lambda entry: entry.name)
+
+
+def _files(entry: os.DirEntry[str], seen: set[Path]) -> Iterator[str]:
+    if not entry.is_dir():
+        yield entry.path
+    elif (folder := Path(entry).resolve()) not in seen:  # Links can lead in circles.
+        seen.add(folder)
+        for inner in _entries(entry):
+            yield from _files(inner, seen)

@@ -1,0 +1,146 @@
+"""Shallow models, scored on the same labels and the same split as the network."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.svm import SVC, SVR
+
+from layerwise.data.splits import Split
+from layerwise.models.estimate import Estimate, estimate
+from layerwise.models.metrics import METRICS, Predictions
+from layerwise.models.problem import Problem
+from layerwise.training.inference import apply
+
+_SCORED_ROWS = 6000  # Further folds would barely narrow the interval.
+_TUNED_ROWS = 2000  # With more labels than this, only a baseline's first setting is tried.
+_COMPONENTS = 256
+_VALUES = 2**24  # Rows times features that a baseline is given at most.
+
+
+@dataclass(frozen=True)
+class Baseline:
+    name: str
+    estimate: Estimate
+    subsampled_to: (
+        int | None
+    )  # The labels that it trained on, if that was fewer than the network's.
+
+
+def try_baselines(
+    problem: Problem, split: Split, metric: str, decode: Callable[[np.ndarray], np.ndarray]
+) -> list[Baseline]:
+    """Each keeps its best setting on the very labels that score it, which can only flatter it."""
+    X, y = _features(problem), problem.labels.cpu().numpy()
+    order = np.random.default_rng(0).permutation(len(y))
+    sign = 1 if METRICS[metric].higher_is_better else -1
+    baselines = []
+    for name, most, settings in _candidates(problem, metric):
+        most = min(most, _VALUES // X.shape[1]) if most else len(y)
+        estimates, fewer = [], False
+        for model in settings if len(y) <= _TUNED_ROWS else settings[:1]:
+            parts: list[Predictions] = []
+            for fold in range(split.n_folds):
+                rows, held = (
+                    order[split.fold[order] != fold],
+                    order[split.fold[order] == fold][:_SCORED_ROWS],
+                )
+                fewer |= len(rows) > most
+                parts.append(
+                    _fit_and_predict(model, X, y, rows[:most] if len(rows) else held, held, problem)
+                )
+                if sum(len(part.truth) for part in parts) >= _SCORED_ROWS:
+                    break
+            truth, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
+            held_out = Predictions(decode(truth), decode(predicted), scores)
+            estimates.append(estimate(held_out, metric, "the same split", split.n_folds > 1, 0))
+        baselines.append(
+            Baseline(name, max(estimates, key=lambda e: sign * e.score), most if fewer else None)
+        )
+    return baselines
+
+
+def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]]]:
+    """Each baseline's name, the most labels that it is quick on, and its settings."""
+    if problem.has_classes:
+        weight = "balanced" if metric in ("balanced_accuracy", "f1_macro") else None
+        candidates = [
+            ("majority class", 0, [DummyClassifier()]),
+            (
+                "logistic regression",
+                100_000,
+                [LogisticRegression(C=c, class_weight=weight, max_iter=200) for c in (1, 0.1, 10)],
+            ),
+            ("RBF SVM", 5000, [SVC(C=c, class_weight=weight) for c in (10, 1)]),
+            (
+                "gradient boosting",
+                200_000,
+                [
+                    HistGradientBoostingClassifier(
+                        min_samples_leaf=n,
+                        class_weight=weight,
+                        early_stopping=False,
+                        random_state=0,
+                    )
+                    for n in (20,)
+                ],
+            ),
+        ]
+    else:
+        candidates = [
+            ("mean", 0, [DummyRegressor()]),
+            ("ridge regression", 200_000, [RidgeCV(np.logspace(-3, 4, 15))]),
+            ("RBF SVM", 5000, [SVR(C=c) for c in (1, 10)]),
+            (
+                "gradient boosting",
+                200_000,
+                [
+                    HistGradientBoostingRegressor(min_samples_leaf=n, random_state=0)
+                    for n in (20, 5)
+                ],
+            ),
+        ]
+    return candidates[:-1] if problem.spec.space else candidates
+
+
+def _features(problem: Problem) -> np.ndarray:
+    """The encoded rows; for large images, their leading principal components."""
+    source, spec, rows = problem.source, problem.spec, problem.labeled
+    if not spec.space or spec.size <= _COMPONENTS:
+        return apply(lambda values: values.flatten(1), source, rows, spec).cpu().numpy()
+    sample = source.take(rows[:: max(1, len(rows) // 2000)]).values.flatten(1)
+    mean = sample.mean(0)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        axes = torch.svd_lowrank((sample - mean).cpu(), min(_COMPONENTS, len(sample)))[2].to(
+            mean.device
+        )
+    return apply(lambda values: (values.flatten(1) - mean) @ axes, source, rows, spec).cpu().numpy()
+
+
+def _fit_and_predict(
+    model: Any, X: np.ndarray, y: np.ndarray, rows: np.ndarray, held: np.ndarray, problem: Problem
+) -> Predictions:
+    if len(np.unique(y[rows])) < 2:
+        model = DummyClassifier() if problem.has_classes else DummyRegressor()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        model = clone(model).fit(X[rows], y[rows])
+    scores = np.zeros((len(held), problem.n_outputs if problem.has_classes else 0))
+    if problem.has_classes and not isinstance(model, DummyClassifier):
+        margins = model.decision_function(X[held])
+        scores -= 1e9
+        scores[:, model.classes_] = (
+            np.stack([-margins, margins], 1) if margins.ndim == 1 else margins
+        )
+        return Predictions(y[held], scores.argmax(1), scores)
+    return Predictions(y[held], model.predict(X[held]), scores)
