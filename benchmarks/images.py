@@ -40,7 +40,8 @@ def mnist_labels(protocol: Protocol) -> None:
     )
     _report("layerwise, all labels", [_fit(data, None, protocol.seeds[0])])
     y = np.full(len(data.y), -1)
-    y[rows := data.draw(100, protocol.seeds[0])] = data.y[rows]
+    rows = data.draw(100, protocol.seeds[0])
+    y[rows] = data.y[rows]
     peer, time = timed(lambda: LabelSpreading(kernel="knn", n_neighbors=10).fit(_pixels(data.X), y))
     _report(
         "`LabelSpreading`, 100 labels, first draw",

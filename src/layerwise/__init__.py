@@ -1,6 +1,7 @@
 """A good model from much data and few labels, learned one layer at a time."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ def __getattr__(name: str) -> Any:
         return [export for home in _HOMES for export in import_module(home).__all__]
     if name == "__version__":
         return import_module("importlib.metadata").version("layerwise")
-    if not name.startswith("_"):
+    if name.isidentifier() and not name.startswith("_"):
+        if find_spec(f"layerwise.{name}"):
+            return import_module(f"layerwise.{name}")
         for home in map(import_module, _HOMES):
             if name in home.__all__:
                 return getattr(home, name)

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
+from torch.nn import functional
 
 from layerwise import records, storage
 from layerwise.data.encoder import Encoder, Reading
@@ -21,6 +22,8 @@ from layerwise.files import PathLike
 from layerwise.training.device import device_of, output_shape
 from layerwise.training.inference import apply
 from layerwise.training.run import HISTORY_COLUMNS, Run
+
+_ROW_BLOCK = 32
 
 
 class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -74,7 +77,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         return tags
 
     def _set_fitted(self, run: Run, encoder: Encoder, network: nn.Sequential, **state: Any) -> None:
-        vars(self).update(state, encoder_=encoder, history_=run.history, notes_=run.notes)
+        self.__dict__.update(state, encoder_=encoder, history_=run.history, notes_=run.notes)
         self.network_ = network.eval()
 
     def _encode(self, X: Any) -> tuple[Source, Tensor]:
@@ -84,7 +87,10 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         return source, torch.arange(len(source), device=device_of(self.network_))
 
     def _apply(self, X: Any, function: Callable[[Tensor], Tensor]) -> np.ndarray:
-        return apply(function, *self._encode(X), self.encoder_.spec).flatten(1).cpu().numpy()
+        (source, rows), spec = self._encode(X), self.encoder_.spec
+        # Leftover rows of a matrix product take another kernel, which rounds differently.
+        padded = rows if spec.space else functional.pad(rows, (0, -len(rows) % _ROW_BLOCK))
+        return apply(function, source, padded, spec)[: len(rows)].flatten(1).cpu().numpy()
 
     def _decode(self, features: Any, function: Callable[[Tensor], Tensor]) -> Any:
         """Features from `transform`, through `function` and the encoder's inverse."""

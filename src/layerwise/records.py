@@ -1,7 +1,7 @@
 """Objects to JSON and arrays, and back. Only classes marked `@saved` can be named in a record."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -49,7 +49,9 @@ def pack(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, BaseEstimator):
         fields = value.get_params(deep=False)
     else:
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        fields = {
+            field.name: getattr(value, field.name) for field in dataclasses.fields(cast(Any, value))
+        }
     return {"class": name, "fields": {key: pack(item, arrays) for key, item in fields.items()}}
 
 

@@ -71,7 +71,8 @@ def train(
         str,
         Option(
             metavar="PRESET",
-            help="auto, linear, mlp, cnn, neocognitron, lenet5, or a list such as autoencoder:256,dense:64.",
+            help="auto, linear, mlp, cnn, neocognitron, lenet5, "
+            "or a list such as autoencoder:256,dense:64.",
         ),
     ] = "auto",
     kind: Annotated[str, Option(metavar="NAME", help="table or image.")] = "auto",
@@ -80,7 +81,8 @@ def train(
         str,
         Option(
             metavar="NAME",
-            help="accuracy, balanced_accuracy, f1_macro, roc_auc, average_precision; r2, rmse, mae.",
+            help="accuracy, balanced_accuracy, f1_macro, roc_auc, average_precision; "
+            "r2, rmse, mae.",
         ),
     ] = "auto",
     id: Annotated[

@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from layerwise.cli.files import tell
-from layerwise.cli.train import fit_and_compare
+from layerwise.cli.train import compare, fit
 from layerwise.models import Classifier
 
 _LABELS = 50
@@ -21,10 +21,5 @@ def run() -> None:
     labels[kept] = y[kept]
     tell(f"Handwritten digits: {len(y):,} images, with all but {_LABELS} of their labels hidden")
     model = Classifier(random_state=0, verbose=True)
-    fit_and_compare(model, X, labels, None, None)
-    print(
-        f"\nOn {len(y_test)} test images that it never saw, its accuracy is {model.score(X_test, y_test):.1%}."
-    )
-    print(
-        "Now try your own:  layerwise train photos/   or   layerwise train table.csv --target COLUMN"
-    )
+    compare(model, fit(model, X, labels), (X_test, y_test))
+    print("Now try your own: layerwise train photos/, or layerwise train table.csv --target COLUMN")

@@ -1,7 +1,7 @@
 """Results as text for the terminal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rich.console import Console
@@ -10,35 +10,26 @@ from rich.table import Table
 from layerwise.models.baselines import Baseline
 from layerwise.models.estimate import Estimate
 from layerwise.models.metrics import METRICS
-from layerwise.models.verdict import verdict
 
 _SHOWN_CLASSES = 30
 
 
-def show_comparison(ours: Estimate, baselines: Sequence[Baseline], classes: Sequence[Any]) -> None:
-    print(f"\nExpected {_words(ours.metric)} on new data, by {ours.method}:")
-    rows = [("layerwise", ours, "")] + [
-        (b.name, b.estimate, f"on {b.subsampled_to:,} of the labels" if b.subsampled_to else "")
-        for b in baselines
+def show_comparison(title: str, ours: Estimate, baselines: Sequence[Baseline]) -> None:
+    def row(name: str, result: Estimate) -> list[str]:
+        score, low, high = (
+            _score(ours.metric, value) for value in (result.score, result.low, result.high)
+        )
+        return [name, score, f"{low} to {high}"]
+
+    print(f"\n{title}:")
+    names = [
+        b.name + (f" (on {b.subsampled_to:,} labels)" if b.subsampled_to else "") for b in baselines
     ]
-    _table(
-        ["model", _words(ours.metric), "90% interval", ""],
-        [
-            [
-                name,
-                _score(e.metric, e.score),
-                f"{_score(e.metric, e.low)} to {_score(e.metric, e.high)}",
-                note,
-            ]
-            for name, e, note in rows
-        ],
-    )
-    if len(classes):
-        show_recall(classes, {name: e.recall for name, e, _ in rows if name != baselines[0].name})
-    print(f"\n{verdict(ours, baselines)}")
+    rows = [row("layerwise", ours), *map(row, names, (b.estimate for b in baselines))]
+    _table(["model", _words(ours.metric), "90% interval"], rows)
 
 
-def show_recall(classes: Sequence[Any], recalls: dict[str, Sequence[float]]) -> None:
+def show_recall(classes: Sequence[Any], recalls: Mapping[str, Sequence[float]]) -> None:
     first = next(iter(recalls.values()))
     shown = sorted(
         sorted(range(len(classes)), key=lambda i: (math.isnan(first[i]), first[i]))[:_SHOWN_CLASSES]

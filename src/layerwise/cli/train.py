@@ -8,15 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 
 from layerwise.cli import use
-from layerwise.cli.display import show_comparison, show_scores
+from layerwise.cli.display import show_comparison, show_recall
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
 from layerwise.data.readers import Data, Options
+from layerwise.data.targets import Quantity, given_labels
 from layerwise.errors import InputError, check_choice
 from layerwise.models import Classifier, Regressor, Stack
-from layerwise.models.baselines import try_baselines
+from layerwise.models.baselines import try_baselines, with_test_set
+from layerwise.models.estimate import estimate
+from layerwise.models.supervised import Trial
+from layerwise.models.verdict import verdict
 
 _MOST_CLASSES_AS_NUMBERS = 20
 
@@ -50,16 +55,20 @@ def run(request: Request) -> None:
     types = _types(request)
     paths = [name for name, type in types.items() if type == "path"]
     options = Options(
-        request.target, True, request.kind, paths[0] if paths else None, request.encoding, request.decimal,
-        [path for path in (request.unlabeled, request.test) if path],
-    )  # fmt: skip
+        target=request.target,
+        kind=request.kind,
+        path_column=paths[0] if paths else None,
+        encoding=request.encoding,
+        decimal=request.decimal,
+        without=[path for path in (request.unlabeled, request.test) if path],
+    )
     data = read(request.data, options)
     others = dataclasses.replace(options, without=())
     more = (
         request.unlabeled
         and read(request.unlabeled, dataclasses.replace(others, needs_target=False)).X
     )
-    test = request.test and read(request.test, others)
+    test = read(request.test, others) if request.test else None
     with about(request.data):
         types = {data.column(name): type for name, type in types.items()}
         task = _task(request, data)
@@ -81,32 +90,46 @@ def run(request: Request) -> None:
             stack = Stack(**settings).fit(data.X, X_unlabeled=more)
         _save(stack, request.out)
         print(
-            f"Learned {stack._n_features_out:,} features. To write them: layerwise embed {request.out} {request.data}"
+            f"Learned {stack._n_features_out:,} features. To write them: "
+            f"layerwise embed {request.out} {request.data}"
         )
         return
     model = (Classifier if task == "classify" else Regressor)(metric=request.metric, **settings)
     with about(request.data, request.unlabeled):
-        fit_and_compare(model, data.X, use.labels_for(model, data), more, request.out)
-    if test:
-        with about(request.test):
-            print()
-            show_scores(f"On {request.test}", use.scores(model, test))
+        trial = fit(model, data.X, use.labels_for(model, data), more)
+    _save(model, request.out)
+    with about(request.test):
+        compare(model, trial, (test.X, use.labels_for(model, test)) if test else None)
 
 
-def fit_and_compare(
-    model: Classifier | Regressor, X: Any, y: Any, unlabeled: Any, out: Path | None
-) -> None:
+def fit(model: Classifier | Regressor, X: Any, y: Any, unlabeled: Any = None) -> Trial:
     start = time.perf_counter()
-    problem, split = model._fit(X, y, unlabeled)
+    trial = model._fit(X, y, unlabeled)
     tell(f"Trained in {time.perf_counter() - start:.1f} s")
-    if out is not None:
-        _save(model, out)
+    return trial
+
+
+def compare(model: Classifier | Regressor, trial: Trial, test: tuple[Any, Any] | None) -> None:
+    """Print the network beside shallow models. A test set, if there is one, settles the verdict."""
     tell("Trying shallow models on the same labels")
-    decode = model.target_.decode if isinstance(model, Regressor) else np.asarray
-    baselines = try_baselines(problem, split, model.estimate_.metric, decode)
-    show_comparison(
-        model.estimate_, baselines, model.classes_.tolist() if isinstance(model, Classifier) else ()
-    )
+    ours, target = model.estimate_, model.target_
+    decode = target.decode if isinstance(target, Quantity) else np.asarray
+    baselines = try_baselines(*trial, ours.metric, decode)
+    show_comparison(f"Expected on new data, by {ours.method}", ours, baselines)
+    if test is not None:
+        X, y = test
+        predictions, rows = use.checked_predictions(model, X, y)
+        ours = estimate(predictions, ours.metric, "the test set")
+        labels = torch.tensor(target.encode(given_labels(y)[1]))
+        source, positions = model._encode(X)
+        baselines = try_baselines(
+            *with_test_set(trial.problem, source, positions[rows], labels), ours.metric, decode
+        )
+        show_comparison(f"On the {len(rows):,} test rows", ours, baselines)
+    if isinstance(model, Classifier):
+        recalls = {"layerwise": ours.recall} | {b.name: b.estimate.recall for b in baselines[1:]}
+        show_recall(model.classes_.tolist(), recalls)
+    print(f"\n{verdict(ours, baselines)}")
 
 
 def _save(model: Classifier | Regressor | Stack, path: Path) -> None:

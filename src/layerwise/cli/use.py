@@ -19,7 +19,7 @@ from layerwise.errors import InputError, listing, warn
 from layerwise.files import replacing
 from layerwise.models import Classifier, Regressor, load
 from layerwise.models.layered import Layered
-from layerwise.models.metrics import METRICS, class_counts, metric_names
+from layerwise.models.metrics import METRICS, Predictions, metric_names, recalls
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def evaluate(job: Job, target: str | None, as_json: bool) -> None:
     model = _supervised(job.model)
     data = _read_for(model, job, target or model.target_.name, needs_target=True)
     with about(job.data):
-        result = scores(model, data)
+        result = _scores(model, data)
     if as_json:
         print(json.dumps(_without_nan(result)))
     else:
@@ -96,32 +96,33 @@ def labels_for(model: Classifier | Regressor, data: Data) -> pd.Series | None:
     return data.numeric_y if isinstance(model, Regressor) and data.numeric_y is not None else data.y
 
 
-def scores(model: Classifier | Regressor, data: Data) -> dict[str, Any]:
-    if (labels := labels_for(model, data)) is None:
-        raise InputError(
-            "There are no labels to score against; a table's column is named with --target."
-        )
-    predictions, rows = model._predictions(data.X, labels)
-    result: dict[str, Any] = {"rows": len(rows)}
-    result |= {
-        name: METRICS[name].compute(predictions)
-        for name in metric_names(isinstance(model, Classifier))
+def checked_predictions(
+    model: Classifier | Regressor, X: Any, labels: Any
+) -> tuple[Predictions, np.ndarray]:
+    """The predictions for the labelled rows and their positions, with a word on unknown classes."""
+    if labels is None:
+        raise InputError("There are no labels to score against; name their column with --target.")
+    predictions, rows = model._predictions(X, labels)
+    if (
+        isinstance(model, Classifier)
+        and (unknown := predictions.truth == len(model.classes_)).any()
+    ):
+        names = listing(map(repr, pd.unique(np.asarray(labels)[rows[unknown]]).tolist()))
+        if unknown.all():
+            known = listing(map(repr, model.classes_.tolist()))
+            raise InputError(f"None of these labels ({names}) is a class of the model ({known}).")
+        warn(f"{unknown.sum():,} rows count as wrong: training did not see their class ({names}).")
+    return predictions, rows
+
+
+def _scores(model: Classifier | Regressor, data: Data) -> dict[str, Any]:
+    predictions, rows = checked_predictions(model, data.X, labels_for(model, data))
+    names = metric_names(isinstance(model, Classifier))
+    result: dict[str, Any] = {"rows": len(rows)} | {
+        name: METRICS[name].compute(predictions) for name in names
     }
     if isinstance(model, Classifier):
-        if (unknown := predictions.truth == len(model.classes_)).any():
-            names = listing(map(repr, labels.iloc[rows[unknown]].unique().tolist()))
-            if unknown.all():
-                raise InputError(
-                    f"None of these labels ({names}) is one of the model's classes ({listing(map(repr, model.classes_.tolist()))})."
-                )
-            warn(
-                f"{unknown.sum():,} rows have a class that training did not see ({names}), and count as wrong."
-            )
-        hits, totals = class_counts(predictions)
-        result["recall"] = {
-            str(name): hits[i] / totals[i] if totals[i] else math.nan
-            for i, name in enumerate(model.classes_)
-        }
+        result["recall"] = dict(zip(map(str, model.classes_), recalls(predictions), strict=False))
     return result
 
 

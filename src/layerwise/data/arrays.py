@@ -37,7 +37,8 @@ def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
                 return loaded, None
             if "X" not in loaded:
                 raise InputError(
-                    f"{path} needs an array named 'X', and 'y' for labels; it has {listing(map(repr, loaded))}."
+                    f"{path} needs an array named 'X', and 'y' for labels; "
+                    f"it has {listing(map(repr, loaded))}."
                 )
             return loaded["X"], loaded.get("y")
     except InputError:

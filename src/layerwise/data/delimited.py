@@ -112,7 +112,8 @@ def _rectangle(path: Path, rows: dict[int, list[str]]) -> pd.DataFrame:
     for line, row in rows.items():
         if len(row) < used or (len(row) > len(first) and "".join(row[len(first) :]).strip()):
             raise InputError(
-                f"Line {line} of {path} has {len(row)} cells, but line {first_line} has {len(first)}."
+                f"Line {line} of {path} has {len(row)} cells, "
+                f"but line {first_line} has {len(first)}."
             )
     frame = pd.DataFrame(
         rows.values(), index=pd.Index(list(rows), name="line"), dtype=object
@@ -121,7 +122,7 @@ def _rectangle(path: Path, rows: dict[int, list[str]]) -> pd.DataFrame:
 
 
 def _is_header(first: pd.Series, body: pd.DataFrame) -> bool:
-    """It is, unless it has numbers wherever the rows below do and does not look like a numbering."""
+    """It is, unless it has numbers wherever the rows below do, and these are no numbering."""
 
     def numeric(values: pd.Series) -> np.ndarray:
         codes, words = cells.factorize(values.str.replace(",", ""))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, final
 
 import numpy as np
@@ -21,6 +22,7 @@ from layerwise.records import saved
 
 LARGEST_GUESSED_SIDE = 64
 _SURVEYED = 256  # Images that are looked at to choose the stored form.
+_SMALL_FILE_BYTES = 20_000
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DEEP_PER_BYTE = 257  # 65,535 / 255
 
@@ -110,7 +112,8 @@ class ImageEncoder(Encoder):
     def _check_range(self, stored: torch.Tensor) -> None:
         if (typical := float(stored[:_SURVEYED].mean())) > self.high + 10 * (self.high - self.low):
             raise InputError(
-                f"These images have pixel values around {typical:.3g}, but the model was trained on "
+                f"These images have pixel values around {typical:.3g}, "
+                "but the model was trained on "
                 f"values from {self.low:.3g} to {self.high:.3g}: scale them as in training."
             )
 
@@ -150,12 +153,8 @@ def unreadable_images(paths: Sequence[Any]) -> dict[int, str]:
 
 def _each(items: Sequence[Any], function: Any) -> list[Any]:
     """Decoders release the interpreter lock, but on small files threads only fight over it."""
-    large = (
-        isinstance(items[0], str | os.PathLike)
-        and os.path.isfile(items[0])
-        and os.path.getsize(items[0]) > 20_000
-    )  # noqa: PTH113, PTH202
-    if not large:
+    first = Path(items[0]) if isinstance(items[0], str | os.PathLike) else None
+    if not (first and first.is_file() and first.stat().st_size > _SMALL_FILE_BYTES):
         return [function(item) for item in items]
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(function, items))

@@ -53,7 +53,8 @@ class Data:
         """The table's own spelling of a column's name."""
         if (position := find_column(name, list(self.cells.columns))) is None:
             raise InputError(
-                f"There is no column {name!r}; the columns are {listing(self.cells.columns, 20) or 'not named'}."
+                f"There is no column {name!r}; "
+                f"the columns are {listing(self.cells.columns, 20) or 'not named'}."
             )
         return str(self.cells.columns[position])
 
@@ -69,7 +70,8 @@ def read_data(path: Path, options: Options) -> Data:
         data = _array_data(path)
     elif path.suffix.lower() in _NOT_READ and path.exists():
         raise InputError(
-            f"{path} is a {path.suffix} file; data is read from CSV, TSV, .npy, .npz and IDX files, and folders of images."
+            f"{path} is a {path.suffix} file; data is read from CSV, TSV, .npy, .npz "
+            "and IDX files, and folders of images."
         )
     else:
         data = _table_data(path, options)
@@ -91,7 +93,8 @@ def _array_data(path: Path) -> Data:
         )
     if y is not None and (y.size != len(X) or y.shape[:1] != X.shape[:1]):
         raise InputError(
-            f"{path} has {len(X):,} rows, but its labels are shaped {y.shape}: give one label a row."
+            f"{path} has {len(X):,} rows, but its labels are shaped {y.shape}: "
+            "give one label a row."
         )
     return Data(X, None if y is None else pd.Series(y.ravel()), pd.DataFrame(index=range(len(X))))
 

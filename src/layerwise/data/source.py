@@ -13,6 +13,10 @@ class Batch(NamedTuple):
     blanks: Tensor | None = None  # True where a value was missing and has been filled in.
     lengths: Tensor | None = None  # The true length of each row, if rows are padded.
 
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        blanks, lengths = (None if part is None else function(part) for part in self[1:])
+        return Batch(function(self.values), blanks, lengths)
+
 
 class Source(ABC):
     @abstractmethod
@@ -69,9 +73,7 @@ class ComputedSource(Source):
         return self.length
 
     def take(self, rows: Tensor) -> Batch:
-        return Batch(
-            *(None if part is None else part.to(rows.device) for part in self.compute(rows))
-        )
+        return self.compute(rows).map(lambda part: part.to(rows.device))
 
 
 def joined(sources: Sequence[Source]) -> Source:
@@ -91,7 +93,7 @@ def joined(sources: Sequence[Source]) -> Source:
             positions.append(inside)
             start += len(source)
         order = torch.cat(positions).argsort()
-        return Batch(*(None if part is None else part[order] for part in _concatenate(parts)))
+        return _concatenate(parts).map(lambda part: part[order])
 
     return ComputedSource(sum(map(len, sources)), gather)
 

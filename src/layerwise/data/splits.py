@@ -19,6 +19,7 @@ class Split:
     """The fold that holds out each labelled row, or -1 for a row that always trains."""
 
     fold: np.ndarray
+    copies: float = 1.0  # Rows for each distinct row: copies add nothing to what a score shows.
 
     @property
     def n_folds(self) -> int:
@@ -43,7 +44,7 @@ def copy_groups(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
 
 def cross_validation(labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> Split:
     order, _ = _deal(labels, groups, seed)
-    return Split((np.argsort(order) % min(n_folds, len(order)))[groups])
+    return Split((np.argsort(order) % min(n_folds, len(order)))[groups], len(groups) / len(order))
 
 
 def hold_out(labels: np.ndarray, groups: np.ndarray, fraction: float, seed: int) -> Split:
@@ -53,7 +54,7 @@ def hold_out(labels: np.ndarray, groups: np.ndarray, fraction: float, seed: int)
         held &= np.bincount(strata)[strata] > 1
     if not held.any():
         held[0] = True
-    return Split(np.where(held[np.argsort(order)], 0, _TRAINS)[groups])
+    return Split(np.where(held[np.argsort(order)], 0, _TRAINS)[groups], len(groups) / len(order))
 
 
 def _deal(labels: np.ndarray, groups: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:

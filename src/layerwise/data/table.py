@@ -59,7 +59,7 @@ class TableEncoder(Encoder):
             )
             return cls(columns, named, Scaling.of_sparse(low, high), np.zeros(len(names), bool))
         numbers, codes = _read(columns, table)
-        flagged = _blanks(numbers, codes).any(0) & reading.flag_blanks
+        flagged = np.asarray(_blanks(numbers, codes).any(0)) & reading.flag_blanks
         return cls(columns, named, Scaling.learn(numbers, reading.keep_probabilities), flagged)
 
     @cached_property
@@ -178,7 +178,7 @@ def _has_names(table: Table) -> bool:
 
 
 def _types_by_position(types: Any, names: list[str]) -> dict[int, str]:
-    positions = {}
+    positions: dict[Any, str] = {}
     for key, type in types.items():
         position = find_column(key, names) if isinstance(key, str) else key
         if position not in range(len(names)):
@@ -194,7 +194,8 @@ def _align(table: Table, names: list[str], needed: list[bool], named: bool, owne
     if not (named and _has_names(table)):
         if table.shape[1] != len(names):
             raise InputError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {len(names)} features as input."
+                f"X has {table.shape[1]} features, "
+                f"but {owner} is expecting {len(names)} features as input."
             )
         return table
     if (given := list(table.columns)) == names:

@@ -64,8 +64,8 @@ class Classes(Target):
         array = _typed(labels)
         if array.dtype.kind == "f" and not (np.isfinite(array) & (array == np.round(array))).all():
             raise InputError(
-                "Unknown label type: continuous. These labels are fractions or infinite, not classes; "
-                "to predict a number, use Regressor (--task regress)."
+                "Unknown label type: continuous. These labels are fractions or infinite, "
+                "not classes; to predict a number, use Regressor (--task regress)."
             )
         codes, distinct = pd.factorize(array)
         order = sorted(
@@ -74,7 +74,8 @@ class Classes(Target):
         values, counts = np.asarray(distinct, array.dtype)[order], np.bincount(codes)[order]
         if len(values) == 1:
             raise InputError(
-                f"All the labels are {values.tolist()[0]!r}: a classifier needs more than one class."
+                f"All the labels are {values.tolist()[0]!r}: "
+                "a classifier needs more than one class."
             )
         spellings = defaultdict(list)
         for value in values.tolist():
@@ -94,13 +95,14 @@ class Classes(Target):
         return self.counts / self.counts.sum()
 
     def encode(self, labels: pd.Series) -> np.ndarray:
-        """Each label's class, or -1 for one that training did not see."""
+        """Each label's class, or one past the last for a label that training did not see."""
         codes, distinct = pd.factorize(_typed(labels))
         # A file's "1.0" or "True" stands for the 1 or True that the model was given in Python.
         known = list(enumerate(self.values.tolist()))
         positions = {word(value): i for i, value in known} | {value: i for i, value in known}
         found = [
-            positions.get(value, positions.get(word(value), -1)) for value in distinct.tolist()
+            positions.get(value, positions.get(word(value), len(known)))
+            for value in distinct.tolist()
         ]
         return np.array(found, np.int64)[codes]
 

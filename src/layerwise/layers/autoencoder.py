@@ -7,6 +7,7 @@ from layerwise.data.spec import Spec
 from layerwise.errors import check_count, check_fraction
 from layerwise.layers.activation import activation, unit_after
 from layerwise.layers.base import UnsupervisedLayer
+from layerwise.layers.dense import Linear
 from layerwise.layers.visible import Visible
 from layerwise.records import saved
 from layerwise.training.loop import train
@@ -73,7 +74,7 @@ class Autoencoder(UnsupervisedLayer):
         schedule = Schedule(epochs, self.batch_size, self.learning_rate)
         train(Denoising(module, self.noise), source, stage.run.rows(len(source)), schedule, stage)
 
-    def decode(self, module: "AutoencoderModule", features: Tensor) -> Tensor:
+    def decode(self, module: Any, features: Tensor) -> Tensor:
         return module.visible.mean(module.decoder(features)).view(-1, *module.shape)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -84,9 +85,9 @@ class Autoencoder(UnsupervisedLayer):
 class AutoencoderModule(nn.Module):
     def __init__(self, spec: Spec, n_components: int, activation_name: str) -> None:
         super().__init__()
-        self.encoder = nn.Linear(spec.size, n_components)
+        self.encoder = Linear(spec.size, n_components)
         self.activation = activation(activation_name)
-        self.decoder = nn.Linear(n_components, spec.size)
+        self.decoder = Linear(n_components, spec.size)
         self.visible = Visible(spec)
         self.shape = spec.shape
 

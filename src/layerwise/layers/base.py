@@ -1,6 +1,7 @@
 """A layer holds settings, and builds a separate torch module for the input that it is given."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,6 +31,16 @@ class Layer(BaseEstimator, ABC):
     @property
     def title(self) -> str:
         return f"{type(self).__name__}({vars(self).get('n_components', '')})"
+
+
+def build(layers: Sequence[Layer], spec: Spec) -> tuple[nn.Sequential, list[Spec]]:
+    """One module a layer; and what goes into each, then what comes out of the last."""
+    modules, specs = nn.Sequential(), [spec]
+    for layer in layers:
+        module, output = layer.build(specs[-1])
+        modules.append(module)
+        specs.append(output)
+    return modules, specs
 
 
 class UnsupervisedLayer(Layer, Model):

@@ -19,7 +19,7 @@ FEW_LEVELS = 20  # Dense layers tell this many values apart unaided.
 @saved
 @final
 class Bins(UnsupervisedLayer):
-    """Adds up to `n_components` ramps between each numeric column's quantiles, and its normal score.
+    """Adds to each numeric column its normal score, and up to `n_components` quantile ramps.
 
     Dense layers favour smooth functions of a number. Ramps let them learn steps and spikes as
     trees do, and the normal score straightens a skewed column as a logarithm would.

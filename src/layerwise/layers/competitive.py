@@ -1,4 +1,4 @@
-from typing import final
+from typing import cast, final
 
 import torch
 from torch import Tensor, nn
@@ -104,7 +104,7 @@ class Competitive(UnsupervisedLayer):
                 break
         spread = (patches[:2000] @ cells.T).square().mean().sqrt().clamp(min=1e-6)
         weights = cells @ whitening / spread
-        cell_layer = module[0]
+        cell_layer = cast(nn.Linear, module[0])
         cell_layer.weight.copy_(weights.view(cell_layer.weight.shape))
         cell_layer.bias.copy_(-weights @ mean)
 

@@ -1,12 +1,18 @@
 from typing import final
 
-from torch import nn
+from torch import Tensor, nn
 
 from layerwise.data.spec import Spec
 from layerwise.errors import check_count
 from layerwise.layers.activation import after_weights, unit_after
 from layerwise.layers.base import Layer
 from layerwise.records import saved
+from layerwise.training.device import product
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return product(input, self.weight, self.bias) if self.training else super().forward(input)
 
 
 @saved
@@ -42,7 +48,7 @@ class Dense(Layer):
         check_count("n_components", self.n_components)
         module = nn.Sequential(
             nn.Flatten(),
-            nn.Linear(spec.size, self.n_components, bias=not self.batch_norm),
+            Linear(spec.size, self.n_components, bias=not self.batch_norm),
             *after_weights(self.n_components, 0, self.batch_norm, self.activation, self.dropout),
         )
         return module, Spec.of(self.n_components, unit=unit_after(self.activation))

@@ -9,7 +9,9 @@ from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count
 from layerwise.training.device import channels_last
 
-_CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
+
+_CONVOLUTIONS: dict[int, type[Convolution]] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Window:
             (side + 2 * self.padding - self.size) // self.stride + 1 for side in self.spec.space
         )
 
-    def convolution(self, channels: int, bias: bool = True) -> nn.Conv1d | nn.Conv2d | nn.Conv3d:
+    def convolution(self, channels: int, bias: bool = True) -> Convolution:
         module = _CONVOLUTIONS[len(self.spec.space)](
             self.spec.shape[0], channels, self.size, self.stride, self.padding, bias=bias
         )
@@ -66,6 +68,6 @@ class Window:
 def check_space(spec: Spec, owner: str) -> None:
     if len(spec.space) not in _CONVOLUTIONS:
         raise InputError(
-            f"{owner} needs input with a layout in space, such as images, but gets {spec.size} flat "
-            "features: it cannot read a table or follow a dense layer."
+            f"{owner} needs input with a layout in space, such as images, but gets {spec.size} "
+            "flat features: it cannot read a table or follow a dense layer."
         )

@@ -1,5 +1,6 @@
 """Shallow models, scored on the same labels and the same split as the network."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,7 +14,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.svm import SVC, SVR
+from torch import Tensor
 
+from layerwise.data.source import Source, joined
 from layerwise.data.splits import Split
 from layerwise.models.estimate import Estimate, estimate
 from layerwise.models.metrics import METRICS, Predictions
@@ -30,9 +33,7 @@ _VALUES = 2**24  # Rows times features that a baseline is given at most.
 class Baseline:
     name: str
     estimate: Estimate
-    subsampled_to: (
-        int | None
-    )  # The labels that it trained on, if that was fewer than the network's.
+    subsampled_to: int | None  # Its number of labels, if that was below the network's.
 
 
 def try_baselines(
@@ -41,31 +42,54 @@ def try_baselines(
     """Each keeps its best setting on the very labels that score it, which can only flatter it."""
     X, y = _features(problem), problem.labels.cpu().numpy()
     order = np.random.default_rng(0).permutation(len(y))
+    folds: list[tuple[np.ndarray, np.ndarray]] = []
+    scored = 0
+    while len(folds) < split.n_folds and scored < _SCORED_ROWS:
+        is_held = np.equal(split.fold[order], len(folds))
+        folds.append((order if is_held.all() else order[~is_held], order[is_held][:_SCORED_ROWS]))
+        scored += len(folds[-1][1])
+
+    def score(model: Any, most: int) -> Estimate:
+        # Folds would make the majority flip against each one's held-out rows.
+        is_constant = isinstance(model, DummyClassifier)
+        parts = [
+            _fit_and_predict(
+                model,
+                X,
+                y,
+                order if is_constant and split.n_folds > 1 else rows[:most],
+                held,
+                problem,
+            )
+            for rows, held in folds
+        ]
+        truth, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
+        held_out = Predictions(decode(truth), decode(predicted), scores)
+        return estimate(held_out, metric, "the same split", split)
+
     sign = 1 if METRICS[metric].higher_is_better else -1
-    baselines = []
+    offered, baselines = max(len(rows) for rows, _ in folds), []
     for name, most, settings in _candidates(problem, metric):
         most = min(most, _VALUES // X.shape[1]) if most else len(y)
-        estimates, fewer = [], False
-        for model in settings if len(y) <= _TUNED_ROWS else settings[:1]:
-            parts: list[Predictions] = []
-            for fold in range(split.n_folds):
-                rows, held = (
-                    order[split.fold[order] != fold],
-                    order[split.fold[order] == fold][:_SCORED_ROWS],
-                )
-                fewer |= len(rows) > most
-                parts.append(
-                    _fit_and_predict(model, X, y, rows[:most] if len(rows) else held, held, problem)
-                )
-                if sum(len(part.truth) for part in parts) >= _SCORED_ROWS:
-                    break
-            truth, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
-            held_out = Predictions(decode(truth), decode(predicted), scores)
-            estimates.append(estimate(held_out, metric, "the same split", split.n_folds > 1, 0))
-        baselines.append(
-            Baseline(name, max(estimates, key=lambda e: sign * e.score), most if fewer else None)
-        )
+        estimates = [
+            score(model, most) for model in settings[: None if offered <= _TUNED_ROWS else 1]
+        ]
+        best = max(estimates, key=lambda result: sign * result.score)
+        baselines.append(Baseline(name, best, most if offered > most else None))
     return baselines
+
+
+def with_test_set(
+    problem: Problem, source: Source, rows: Tensor, labels: Tensor
+) -> tuple[Problem, Split]:
+    """A problem in which every label trains, and these rows of another source are held out."""
+    both = dataclasses.replace(
+        problem,
+        source=joined([problem.source, source]),
+        labeled=torch.cat([problem.labeled, rows + len(problem.source)]),
+        labels=torch.cat([problem.labels, labels.to(problem.labels)]),
+    )
+    return both, Split(np.repeat([-1, 0], [len(problem.labels), len(labels)]))
 
 
 def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]]]:
@@ -85,12 +109,8 @@ def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]
                 200_000,
                 [
                     HistGradientBoostingClassifier(
-                        min_samples_leaf=n,
-                        class_weight=weight,
-                        early_stopping=False,
-                        random_state=0,
+                        class_weight=weight, early_stopping=False, random_state=0
                     )
-                    for n in (20,)
                 ],
             ),
         ]

@@ -1,6 +1,9 @@
 """How much work a fit may do, in multiplications. Network sizes and schedules follow from it."""
 
-from layerwise.training.device import multiplications_per_second
+from torch import nn
+
+from layerwise.data.spec import Spec
+from layerwise.training.device import multiplications, multiplications_per_second
 from layerwise.training.run import Run
 
 # With no time limit the budget is fixed, so that a seed gives the same model on a busy machine.
@@ -12,3 +15,8 @@ def work_left(run: Run) -> float:
     if not run.timed:
         return DEFAULT_WORK
     return _EFFICIENCY * multiplications_per_second(run.device) * max(run.seconds_left, 1e-3)
+
+
+def affordable_rows(network: nn.Module, spec: Spec, run: Run) -> float:
+    """How many rows the network can train on. Going back costs twice as much as going forward."""
+    return work_left(run) / (3 * multiplications(network, spec))

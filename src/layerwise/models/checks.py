@@ -47,30 +47,35 @@ def warn_of_leaks(problem: Problem) -> None:
     for block in problem.spec.blocks:
         cells = values[:, start : start + block.size]
         start += block.size
-        if problem.has_classes and problem.n_outputs <= block.levels <= min(
-            2 * problem.n_outputs, len(labels) // 5
-        ):
-            codes = (
-                cells.argmax(1)
-                if block.size > 1
-                else np.unique(cells[:, 0], return_inverse=True)[1]
+        if problem.has_classes:
+            few_levels = (
+                problem.n_outputs <= block.levels <= min(2 * problem.n_outputs, len(labels) // 5)
             )
-            table = np.zeros((codes.max() + 1, problem.n_outputs))
-            np.add.at(table, (codes, labels), 1)
-            if len(labels) - table.max(1).sum() <= 0.02 * (len(labels) - table.sum(0).max()):
+            if few_levels and _names_the_class(cells, labels):
                 leaks.append(block.name)
-        elif not problem.has_classes and block.size == 1 and cells.std() * labels.std() > 0:
-            # Ranks also catch a copy in other units, or its logarithm.
-            if (
-                abs(np.corrcoef(cells[:, 0], labels)[0, 1]) > 0.5
-                and abs(np.corrcoef(rankdata(cells[:, 0]), rankdata(labels))[0, 1]) > 0.9995
-            ):
-                leaks.append(block.name)
+        elif block.size == 1 and _orders_alike(cells[:, 0], labels):
+            leaks.append(block.name)
     if leaks:
         warn(
             f"Column {listing(map(repr, leaks))} gives the target away. If it will not be known "
             "when predicting, drop it: the estimate is otherwise too good."
         )
+
+
+def _names_the_class(cells: np.ndarray, labels: np.ndarray) -> bool:
+    is_one_hot = cells.shape[1] > 1
+    codes = cells.argmax(1) if is_one_hot else np.unique(cells[:, 0], return_inverse=True)[1]
+    table = np.zeros((codes.max() + 1, labels.max() + 1))
+    np.add.at(table, (codes, labels), 1)
+    mistakes, mistakes_without = len(labels) - table.max(1).sum(), len(labels) - table.sum(0).max()
+    return bool(mistakes < 0.02 * mistakes_without)
+
+
+def _orders_alike(values: np.ndarray, labels: np.ndarray) -> bool:
+    """Ranks also catch a copy in other units, or its logarithm."""
+    if not values.std() * labels.std() > 0 or abs(np.corrcoef(values, labels)[0, 1]) < 0.5:
+        return False
+    return bool(abs(np.corrcoef(rankdata(values), rankdata(labels))[0, 1]) > 0.9995)
 
 
 def warn_of_collapse(outputs: Tensor, what: str) -> None:

@@ -5,6 +5,7 @@ for every labelled row, a prediction from a member that never saw it.
 """
 
 import dataclasses
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -50,6 +51,9 @@ class Votes(Objective):
         losses = self.problem.losses(outputs, self.problem.labels[rows].repeat(self.count))
         return (losses * self.sees[:, rows].flatten()).sum() / (len(rows) * (self.count - 1))
 
+    def surprise(self, judge: Judge) -> float:
+        return judge.calibrate(self.held_out())[1]
+
     @torch.no_grad()
     def held_out(self) -> Tensor:
         parts = []
@@ -66,8 +70,9 @@ def train_committee(
     problem: Problem,
     split: Split,
     schedule: Schedule,
-    fixed_length: bool,
     run: Run,
+    *,
+    stops_early: bool,
     time_share: float,
 ) -> Tensor:
     """Train linear and deep members, and write their best mix into `output`.
@@ -91,14 +96,14 @@ def train_committee(
         (deep, schedule, "deep members", 0.95),
     ):
         reserve = (1 - share * time_share) * run.seconds_left if run.timed else 0.0
-        if fixed_length:
+        if stops_early:
+            surprise = partial(votes.surprise, judge)
+            train_while_it_helps(
+                votes, problem.source, problem.labeled, plan, surprise, run, name, reserve
+            )
+        else:
             with run.stage("fine-tune", name, reserve=reserve) as stage:
                 train(votes, problem.source, problem.labeled, plan, stage)
-        else:
-            train_while_it_helps(
-                votes, problem.source, problem.labeled, plan,
-                lambda votes=votes: judge.calibrate(votes.held_out())[1], run, name, reserve,
-            )  # fmt: skip
         scores.append(votes.held_out())
     mix = judge.mix(*scores)
     with torch.no_grad():

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from layerwise.models.metrics import METRICS, Predictions, class_counts
+from layerwise.data.splits import Split
+from layerwise.models.metrics import METRICS, Predictions, class_counts, recalls
 from layerwise.records import saved
 
 _Z = 1.645
-# Folds share training rows, and what they score is close to the final model but not the same.
-_CROSS_VALIDATION_ALLOWANCE = 1.2
+# How much further the interval reaches towards worse and towards better scores. Folds share their
+# training rows, and what they score has had fewer labels and less help than the final model.
+_CROSS_VALIDATION_ALLOWANCE = (1.1, 1.6)
 _RESAMPLES = 200
 _RESAMPLED_ROWS = 2000
 
@@ -32,23 +34,23 @@ class Estimate:
         return f"{self.metric} {score} (90% interval {low} to {high}; {self.method})"
 
 
-def estimate(
-    held_out: Predictions, name: str, method: str, cross_validated: bool, seed: int
-) -> Estimate:
-    metric = METRICS[name]
+def estimate(held_out: Predictions, name: str, method: str, split: Split | None = None) -> Estimate:
+    """`split` is what held the rows out, unless they are a separate test set."""
+    metric, count = METRICS[name], len(held_out.truth)
     score = metric.compute(held_out)
-    z = _Z * (_CROSS_VALIDATION_ALLOWANCE if cross_validated else 1)
-    recall: tuple[float, ...] = ()
-    if metric.for_classes:
-        hits, totals = class_counts(held_out)
-        recall = tuple(np.where(totals > 0, hits / totals.clip(1), np.nan).tolist())
-    if name == "accuracy":
-        low, high = wilson(score, len(held_out.truth), z)
-    elif name == "balanced_accuracy":
-        low, high = wilson(score, _effective_rows(hits[totals > 0], totals[totals > 0]), z)
+    worse, better = _CROSS_VALIDATION_ALLOWANCE if split and split.n_folds > 1 else (1.0, 1.0)
+    below, above = (
+        _Z
+        * (split.copies if split else 1) ** 0.5
+        * np.array((worse, better) if metric.higher_is_better else (better, worse))
+    )
+    if name in ("accuracy", "balanced_accuracy"):
+        rows = count if name == "accuracy" else _effective_rows(held_out)
+        low, high = wilson(score, rows, below)[0], wilson(score, rows, above)[1]
     else:
-        low, high = _bootstrap(held_out, name, score, z, seed)
-    return Estimate(name, score, float(low), float(high), method, len(held_out.truth), recall)
+        low, high = _bootstrap(held_out, name, score, below, above)
+    recall = recalls(held_out) if metric.for_classes else ()
+    return Estimate(name, score, float(low), float(high), method, count, recall)
 
 
 def wilson(rate: float, count: float, z: float = _Z) -> tuple[float, float]:
@@ -59,33 +61,28 @@ def wilson(rate: float, count: float, z: float = _Z) -> tuple[float, float]:
     )
 
 
-def _effective_rows(hits: np.ndarray, totals: np.ndarray) -> float:
+def _effective_rows(held_out: Predictions) -> float:
     """How many rows of plain accuracy a mean of recalls is worth: rare classes make it few."""
-    recalls = (hits + 0.5) / (totals + 1)
-    variance = (recalls * (1 - recalls) / totals).sum() / len(totals) ** 2
-    return float(min(recalls.mean() * (1 - recalls.mean()) / variance, totals.sum()))
+    hits, totals = class_counts(held_out)
+    hits, totals = hits[totals > 0], totals[totals > 0]
+    rates = (hits + 0.5) / (totals + 1)
+    variance = (rates * (1 - rates) / totals).sum() / len(totals) ** 2
+    return float(min(rates.mean() * (1 - rates.mean()) / variance, totals.sum()))
 
 
 def _bootstrap(
-    held_out: Predictions, name: str, score: float, z: float, seed: int
+    held_out: Predictions, name: str, score: float, below: float, above: float
 ) -> tuple[float, float]:
-    metric, count, random = METRICS[name], len(held_out.truth), np.random.default_rng(seed)
+    """`below` and `above` are the interval's reach in standard errors."""
+    metric, count, random = METRICS[name], len(held_out.truth), np.random.default_rng(0)
     size = min(count, _RESAMPLED_ROWS)
     scores = [
         metric.compute(held_out.take(random.integers(count, size=size))) for _ in range(_RESAMPLES)
     ]
     if count < 3 or np.isnan(score) or np.isnan(scores).mean() > 0.9:
         return metric.bounds
-    low, middle, high = np.nanquantile(scores, [0.05, 0.5, 0.95])
-    stretch = z / _Z * (size / count) ** 0.5
-    low, high = score + stretch * (low - middle), score + stretch * (high - middle)
+    low, middle, high = np.nanquantile(scores, [0.05, 0.5, 0.95]) * (size / count) ** 0.5 / _Z
+    low, high = score + below * (low - middle), score + above * (high - middle)
     if metric.for_classes:  # Resampling a flawless sample finds no flaw.
-        low = min(
-            low,
-            wilson(
-                1.0,
-                np.unique(held_out.truth, return_counts=True)[1].min() * held_out.scores.shape[1],
-                z,
-            )[0],
-        )
+        low = min(low, wilson(1.0, _effective_rows(held_out), below)[0])
     return max(low, metric.bounds[0]), min(high, metric.bounds[1])

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from layerwise.data.spec import Spec
 from layerwise.models.probe import Probe
 from layerwise.models.problem import Problem
 from layerwise.training.augment import SYMMETRIES, augment, reflect
@@ -16,6 +17,13 @@ _CLEAR = 3.0  # Standard errors by which the probe must beat chance for its view
 _KEPT_BY_SYMMETRY = 0.8  # The share of the signal that must survive.
 _KEPT_BY_MILD = 0.7
 _KEPT_BY_PAIR = 0.5
+
+
+def worth_testing(spec: Spec, epochs: float) -> list[str]:
+    """Warping suits drawn shapes but blurs photos; harsher changes pay only over many epochs."""
+    channels, height, width = spec.shape
+    mild = ["warp"] if channels != 3 else ["light", "erase"] if epochs >= 20 else []
+    return ["shift", *mild, "mirror", "flip", *(["transpose"] if height == width else [])]
 
 
 def harmless_changes(

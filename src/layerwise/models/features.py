@@ -6,6 +6,8 @@ from torch.nn import functional
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.layers.kernel import rooted
+from layerwise.training.augment import augment
 from layerwise.training.device import multiplications, precision
 from layerwise.training.inference import apply, chunk_rows
 
@@ -36,6 +38,13 @@ class Projection:
         count = max(3 * COMPONENTS, int(thrift * min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)))
         rows = rows[torch.randperm(len(rows), device=rows.device)[:count]]
         sample = apply(self._raw, source, rows, spec)
+        if spec.space and (missing := count // 2 - len(rows)) > 0:
+            # Components of so few images would describe those images alone.
+            again = rows[torch.arange(missing, device=rows.device) % len(rows)]
+            shifted = apply(
+                lambda images: self._raw(augment(images, ["shift"])), source, again, spec
+            )
+            sample = torch.cat([sample, shifted])
         self.mean = sample.mean(0)
         _, spread, self.axes = torch.svd_lowrank(
             sample - self.mean, min(COMPONENTS, *sample.shape), 1
@@ -57,8 +66,7 @@ class Projection:
             return values.flatten(1).clone()
         with precision(values.device, self.work):
             features = self.module.eval()(values)
-        features = features.movedim(1, -1).flatten(1).float()
-        return features.abs().sqrt_().copysign_(features)
+        return rooted(features)
 
 
 def locally_whitened(points: Tensor, neighbours: Tensor) -> Tensor:

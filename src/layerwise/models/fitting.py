@@ -2,32 +2,34 @@
 
 import dataclasses
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from layerwise.data import splits
-from layerwise.data.spec import Spec
 from layerwise.errors import listing
 from layerwise.layers.base import Layer
-from layerwise.layers.committee import Committee
-from layerwise.models import network as networks
+from layerwise.layers.committee import Committee, Members
+from layerwise.layers.kernel import Beside, Branches
 from layerwise.models import presets
 from layerwise.models.blend import Judge
-from layerwise.models.budget import work_left
+from layerwise.models.budget import affordable_rows, work_left
 from layerwise.models.committee import train_committee
+from layerwise.models.evidence import worth_testing
+from layerwise.models.network import Output, output_of, pretrain, pretrainable, with_output
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings, batch_size_for
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import PROBE_ROWS, Survey
 from layerwise.models.tuner import Tuner
-from layerwise.training.device import multiplications
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
-_FEW_LABELS = 600  # Below this, a hold-out of images says too little and costs too much.
+_FEW_LABELS = 1000  # Below this, a hold-out of images says too little and costs too much.
 _FOLDS = 10
+_OVER_FIXED_FEATURES = "{}-fold cross-validation over fixed features"
 
 
 @dataclass(frozen=True)
@@ -40,187 +42,144 @@ class Fitted:
 
 
 def fit_network(problem: Problem, settings: Settings, run: Run) -> Fitted:
-    layers = presets.resolve(
-        settings.layers,
-        presets.Size(problem.spec, len(problem.labeled), work_left(run), settings.epochs),
-    )
-    run.note(f"Layers: {listing([layer.title for layer in layers] + ['output'], 30)}")
-    network, specs = networks.build(layers, problem.spec, problem.n_outputs)
-    with torch.no_grad():
-        network.to(run.device)[-1].bias.copy_(problem.offset)
-    learned = networks.pretrainable(layers) if settings.pretrain else 0
-    networks.pretrain(layers[:learned], network, specs, problem.source, run, share=0.4)
-    fit = _Fit(problem, settings, run, layers, network)
-    if layers and isinstance(layers[-1], Committee):
-        return fit.as_committee(layers[-1], specs[-2])
-    pretrained = network[:learned] if learned else None
-    is_automatic = (
-        settings.layers == "auto" and settings.pretrain and settings.augment and not settings.epochs
-    )
-    if is_automatic and len(problem.labeled) < _FEW_LABELS:
+    fit = _Fit(problem, settings, run)
+    if fit.layers and isinstance(fit.layers[-1], Committee):
+        return fit.as_committee(fit.layers[-1])
+    if settings.is_automatic and len(problem.labeled) < _FEW_LABELS:
         return fit.with_cross_validation()
-    return fit.with_hold_out(pretrained)
+    return fit.with_hold_out()
 
 
 class _Fit:
-    """The three ways to train a network and still score it on labels that it has not seen."""
+    """A pre-trained network, and three ways to tune it and still score labels it has not seen."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        settings: Settings,
-        run: Run,
-        layers: list[Layer],
-        network: nn.Sequential,
-    ) -> None:
+    def __init__(self, problem: Problem, settings: Settings, run: Run) -> None:
         self.problem, self.settings, self.run = problem, settings, run
-        self.layers, self.network = layers, network
+        self.named_changes = settings.named_changes(problem)
         self.labels = problem.labels.cpu().numpy()
         self.groups = splits.copy_groups(problem.source, problem.labeled, problem.spec)
         self.seed = run.derived_seed("split")
-        # Fewer unlabelled rows than this could add little to the labels that there are.
-        self.may_spread = bool(settings.spread) and len(problem.unlabeled) >= max(
-            10, len(self.labels) // 2
-        )
 
-    def as_committee(self, layer: Committee, spec: Spec) -> Fitted:
-        problem, settings, run, network = self.problem, self.settings, self.run, self.network
+        size = presets.Size(problem.spec, len(self.labels), work_left(run), settings.epochs)
+        self.layers = presets.resolve(settings.layers, size)
+        run.note(f"Layers: {listing([*(layer.title for layer in self.layers), 'output'], 30)}")
+        self.network, self.specs = with_output(self.layers, problem.spec, problem.n_outputs)
+        output_of(self.network.to(run.device)).bias.data.copy_(problem.offset)
+        learned = pretrainable(self.layers) if settings.pretrain else 0
+        pretrain(self.layers[:learned], self.network, self.specs, problem.source, run, share=0.4)
+
+        # Fewer unlabelled rows than this could add little to the labels that there are.
+        enough = len(problem.unlabeled) >= max(10, len(self.labels) // 2)
+        self.may_spread = bool(settings.spread) and enough
+        if settings.spread and len(problem.unlabeled) and not enough:
+            run.note("The unlabelled rows are too few beside the labels to be worth spreading to.")
+        lends_features = learned and settings.layers != "auto"
+        pretrained = self.network[:learned] if lends_features else None
+        self.survey = Survey(problem, pretrained, self.may_spread, run)
+
+    def as_committee(self, layer: Committee) -> Fitted:
+        """Every label trains most members, and is scored by the one that ignored it."""
+        problem, run, network = self.problem, self.run, self.network
         split = splits.cross_validation(self.labels, self.groups, layer.members, self.seed)
-        count = len(problem.labeled)
-        inputs = outputs_of(
-            network[:-2],
-            problem.source.subset(problem.labeled),
-            problem.spec,
-            spec,
-            run.device,
-            store=not run.timed,
-        )
-        above = dataclasses.replace(problem, source=inputs, spec=spec, labeled=run.rows(count))
-        affordable = work_left(run) / (3 * multiplications(network, problem.spec) * count)
-        epochs = settings.epochs or max(
-            2, min(250, 3 * affordable if run.timed else affordable / 2)
-        )
-        schedule = settings.schedule(epochs, batch_size_for(count, 256), 0.02, weight_decay=0.1)
+        count, spec = len(self.labels), self.specs[-2]
+        labeled = problem.source.subset(problem.labeled)
+        inputs = outputs_of(network[:-2], labeled, problem.spec, spec, run)
+        affordable = affordable_rows(network, problem.spec, run) / count
+        epochs = self.settings.epochs or max(2, min(250, affordable * (3 if run.timed else 0.5)))
         held_out = train_committee(
-            network[-2],
-            network[-1],
-            above,
+            cast(Members, network[-2]),
+            output_of(network),
+            dataclasses.replace(problem, source=inputs, spec=spec, labeled=run.rows(count)),
             split,
-            schedule,
-            bool(settings.epochs),
+            self.settings.schedule(epochs, batch_size_for(count, 256), 0.02, weight_decay=0.1),
             run,
-            0.5 if self.may_spread else 1.0,
+            stops_early=not self.settings.epochs,
+            time_share=0.4 if self.may_spread else 1.0,
         )
         method = f"{split.n_folds}-fold cross-validation within the committee"
         if self.may_spread:
-            survey = Survey(problem, None, run)
-            tuner = Tuner(network, problem, settings, survey, [], run)
-            with run.stage("spread labels"):
-                teacher = survey.consult_graph(
-                    Opinion(held_out, tuner.scores(survey.pool)), problem, split.fold
-                )
-            self._note_spreading(teacher, survey)
-            if teacher is not None:
+            tuner = self._tuner(problem)
+            own = Opinion(held_out, tuner.scores(self.survey.pool))
+            if (teacher := self._teacher(problem, split.fold, own)) is not None:
                 tuner.learn_from_graph(problem, teacher)
                 held_out = tuner.adopt_estimate(teacher.held_out)
-                method = f"{split.n_folds}-fold cross-validation over fixed features"
+                method = _OVER_FIXED_FEATURES.format(split.n_folds)
         return Fitted(self.layers, network, split, held_out, method)
 
     def with_cross_validation(self) -> Fitted:
-        """Every label trains the network; the estimate is that of the fixed features' teacher."""
+        """Every label trains the network; the estimate is that of the fixed features behind it."""
         problem = self.problem
         split = splits.cross_validation(self.labels, self.groups, _FOLDS, self.seed)
-        survey = Survey(problem if self.may_spread else self._without_pool(), None, self.run)
-        tuner = self._tuner(problem, survey)
-        with self.run.stage("spread labels"):
-            probe = survey.probe(problem, split.fold)
-            teacher = survey.consult_graph(probe, problem, split.fold) if self.may_spread else None
-        self._note_spreading(teacher, survey)
-        if teacher is not None:
+        method = _OVER_FIXED_FEATURES.format(split.n_folds)
+        tuner = self._tuner(problem)
+        if (teacher := self._teacher(problem, split.fold)) is not None:
             tuner.learn_from_graph(problem, teacher)
-        else:
-            tuner.learn_from_labels(problem)
-        scores = (teacher or probe).held_out
-        held_out = tuner.adopt_estimate(scores * Judge(problem).calibrate(scores)[0])
-        method = f"{split.n_folds}-fold cross-validation over fixed features"
-        return Fitted(self.layers, self.network, split, held_out, method)
+            held_out = tuner.adopt_estimate(teacher.held_out)
+            return Fitted(self.layers, self.network, split, held_out, method)
 
-    def with_hold_out(self, pretrained: nn.Module | None) -> Fitted:
-        """The network itself is scored on a hold-out, which it then also learns from if it is large."""
+        # So few labels may not teach a network as much as the fixed features know, so both vote.
+        self.run.note("The network votes with a kernel model of features learned without labels.")
+        with self.run.stage("fit the fixed features"):
+            fixed = self.survey.own_model(problem, split.fold, tuner.changes)
+        factor = Judge(problem).calibrate(fixed.held_out)[0]
+        tuner.learn_from_labels(problem)
+        held_out = tuner.adopt_estimate(factor * fixed.held_out)
+        tuner.rescale(0.5)
+        own = output_of(self.network)
+        output = Output(own.in_features + len(fixed.weights), problem.n_outputs)
+        output.weight.data = torch.cat([own.weight.data, 0.5 * factor * fixed.weights.T], dim=1)
+        output.bias = own.bias
+        network = nn.Sequential(Branches([self.network[:-1], fixed.module]), output)
+        return Fitted([Beside([self.layers, fixed.layers])], network, split, held_out, method)
+
+    def with_hold_out(self) -> Fitted:
+        """The network is scored on a hold-out, and then learns from that too unless it is small."""
         count = len(self.labels)
         fraction = min(max(0.1 * count, min(0.25 * count, 300)), 2000) / count
         split = splits.hold_out(self.labels, self.groups, fraction, self.seed)
-        held = self.problem.keeping(split.scored)
-        problem = self.problem if split.scored.all() else self.problem.keeping(~split.scored)
-        survey = Survey(
-            self.problem if self.may_spread else self._without_pool(), pretrained, self.run
-        )
-        tuner = self._tuner(
-            problem, survey, held, top_up=min(0.4, 1.5 * fraction) if fraction > 0.05 else 0.0
-        )
-        teacher = None
-        if self.may_spread and len(problem.labeled) <= PROBE_ROWS:
-            kept = ~split.scored | split.scored.all()
-            fold = splits.cross_validation(
-                self.labels[kept],
-                np.unique(self.groups[kept], return_inverse=True)[1],
-                5,
-                self.seed,
-            ).fold
-            survey.projection  # noqa: B018
-            with self.run.stage("spread labels"):
-                teacher = survey.consult_graph(survey.probe(problem, fold), problem, fold)
-        self._note_spreading(teacher, survey)
+        trains = ~split.scored | split.scored.all()  # Rows that are all alike cannot be split.
+        problem, held = self.problem.keeping(trains), self.problem.keeping(split.scored)
+        tuner = self._tuner(problem, held, min(0.4, 1.5 * fraction) if fraction > 0.05 else 0.0)
+        fold = splits.cross_validation(self.labels, self.groups, 5, self.seed).fold[trains]
+        teacher = self._teacher(problem, fold) if len(fold) <= PROBE_ROWS else None
         if teacher is not None:
             tuner.learn_from_graph(problem, teacher)
         else:
             tuner.learn_from_labels(problem)
         scores = tuner.scores(held.labeled)
-        factor = (
-            Judge(held, singles_count=True).calibrate(scores)[0] if problem.has_classes else 1.0
-        )
+        factor = Judge(held, singles_count=True).calibrate(scores)[0] if held.has_classes else 1.0
         tuner.top_up(self.problem)
         tuner.rescale(factor)
-        return Fitted(
-            self.layers,
-            self.network,
-            split,
-            scores * factor,
-            f"a hold-out of {len(held.labeled):,} labels",
+        method = f"a hold-out of {len(held.labeled):,} labels"
+        return Fitted(self.layers, self.network, split, scores * factor, method)
+
+    def _teacher(
+        self, problem: Problem, fold: np.ndarray, first: Opinion | None = None
+    ) -> Opinion | None:
+        """What the graph and a first opinion make of the pool, if the graph has earned a say."""
+        if not self.may_spread:
+            return None
+        with self.run.stage("spread labels"):
+            first = first or self.survey.probe(problem, fold)
+            teacher = self.survey.consult_graph(first, problem, fold)
+        self.run.note(
+            "Spreading labels does not help in cross-validation, so it is left out."
+            if teacher is None
+            else "Spreading labels helps in cross-validation: "
+            f"learning from {len(self.survey.pool):,} unlabelled rows."
         )
+        return teacher
 
-    def _without_pool(self) -> Problem:
-        return dataclasses.replace(self.problem, unlabeled=self.problem.unlabeled[:0])
-
-    def _tuner(
-        self, problem: Problem, survey: Survey, held: Problem | None = None, top_up: float = 0.0
-    ) -> Tuner:
-        changes = self.settings.named_changes(problem)
+    def _tuner(self, problem: Problem, held: Problem | None = None, top_up: float = 0.0) -> Tuner:
+        changes = self.named_changes
         if changes is None:
-            height, width = problem.spec.space
-            candidates = [
-                "shift",
-                "warp",
-                "mirror",
-                "flip",
-                *(["transpose"] if height == width else []),
-            ]
-            changes = survey.harmless(problem, candidates)
-            self.run.note(
-                f"Augmentation that the labels show to be harmless: {listing(changes) or 'none'}"
+            rows = len(problem.labeled)
+            epochs = (
+                self.settings.epochs or affordable_rows(self.network, problem.spec, self.run) / rows
             )
-        return Tuner(self.network, problem, self.settings, survey, changes, self.run, held, top_up)
-
-    def _note_spreading(self, teacher: Opinion | None, survey: Survey) -> None:
-        if teacher is not None:
-            self.run.note(
-                f"Spreading labels helps in cross-validation: learning from {len(survey.pool):,} unlabelled rows."
-            )
-        elif self.may_spread:
-            self.run.note(
-                "Spreading labels to similar rows does not help in cross-validation, so it is left out."
-            )
-        elif self.settings.spread and len(self.problem.unlabeled):
-            self.run.note(
-                "The unlabelled rows are too few to add to the labels, so no labels are spread to them."
-            )
+            changes = self.survey.harmless(problem, worth_testing(problem.spec, epochs))
+            found = listing(changes) or "none"
+            self.run.note(f"Augmentation that the labels show to be harmless: {found}")
+        return Tuner(
+            self.network, problem, self.settings, self.survey, changes, self.run, held, top_up
+        )

@@ -6,25 +6,20 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
+from layerwise.training.device import product
+
 NEIGHBOURS = 10
-_BLOCK_VALUES = 2**22
-_LEAK = 0.008  # The share of a label's influence that is lost at each step through the graph.
+_BLOCK_VALUES = 7 * 2**20
 _SOLVER_STEPS = 40
 
 
 def nearest(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The squared distances to each point's nearest others, and their positions. Exact."""
     halves = points.square().sum(1) / 2
-    # With the norms as one more column, a single product ranks the neighbours.
-    queries, keys = (
-        functional.pad(points, (0, 1), value=1.0),
-        torch.cat([points, -halves[:, None]], 1),
-    )
     size = max(64, _BLOCK_VALUES // len(points))
-    buffer, closeness, positions = points.new_empty(size, len(points)), [], []
+    closeness, positions = [], []
     for start in range(0, len(points), size):
-        block = queries[start : start + size]
-        products = torch.mm(block, keys.T, out=buffer[: len(block)])
+        products = product(points[start : start + size], points, -halves)
         products.diagonal(start).fill_(-torch.inf)
         best = products.topk(min(count, len(points) - 1))
         closeness.append(best.values)
@@ -35,7 +30,9 @@ def nearest(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
 class Graph:
     """Each point joined to its nearest neighbours, with weights that follow the local density."""
 
-    def __init__(self, points: Tensor) -> None:
+    def __init__(self, points: Tensor, leak: float) -> None:
+        """`leak` is the share of a label's influence that is lost at each step."""
+        self.leak = leak
         distances, self.neighbours = nearest(points, NEIGHBOURS)
         size, count = self.neighbours.shape
         weights = torch.exp(-4 * distances / (distances[:, -1:] + 1e-9))
@@ -71,7 +68,7 @@ class Graph:
         solution, direction = torch.zeros_like(residual), residual.clone()
         error = residual.square().sum(0)
         for _ in range(_SOLVER_STEPS):
-            image = self._multiply(direction).neg_().add_(direction, alpha=1 + _LEAK)
+            image = self._multiply(direction).neg_().add_(direction, alpha=1 + self.leak)
             step = error / ((direction * image).sum(0) + 1e-30)
             solution.addcmul_(direction, step)
             residual.addcmul_(image, step, value=-1)

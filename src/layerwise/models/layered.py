@@ -15,7 +15,7 @@ class Layered(Model):
     layers_: list[Layer]
 
     def transform(self, X: Any, layer: int = -1) -> np.ndarray:
-        """The features of one of `layers_`, counted from 0 or from the end, as `(rows, features)`."""
+        """The features of one of `layers_`, counted from 0 or from the end, a row each."""
         return self._apply(X, self._up_to(layer))
 
     def _up_to(self, layer: int = -1) -> nn.Module:

@@ -33,9 +33,14 @@ def class_counts(p: Predictions) -> tuple[np.ndarray, np.ndarray]:
     )
 
 
-def _balanced_accuracy(p: Predictions) -> float:
+def recalls(p: Predictions) -> tuple[float, ...]:
+    """NaN for a class that has no rows."""
     hits, totals = class_counts(p)
-    return float((hits[totals > 0] / totals[totals > 0]).mean())
+    return tuple(np.where(totals > 0, hits / totals.clip(1), np.nan).tolist())
+
+
+def _balanced_accuracy(p: Predictions) -> float:
+    return float(np.nanmean(recalls(p)))
 
 
 def _f1_macro(p: Predictions) -> float:
@@ -78,7 +83,7 @@ def _r2(p: Predictions) -> float:
     return 1 - _squared_error(p) / variance if (variance := float(p.truth.var())) else np.nan
 
 
-# Plain NumPy, since an interval calls a metric hundreds of times; tests hold them to scikit-learn's.
+# Plain NumPy, since an interval calls a metric hundreds of times.
 METRICS = {
     "accuracy": Metric(lambda p: float((p.truth == p.predicted).mean()), True),
     "balanced_accuracy": Metric(_balanced_accuracy, True),

@@ -1,12 +1,13 @@
 """A list of layers as one torch network, and stage 1: learning them from the bottom up."""
 
 from collections.abc import Sequence
+from typing import cast
 
 from torch import Tensor, nn
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.layers.base import Layer, UnsupervisedLayer
+from layerwise.layers.base import Layer, UnsupervisedLayer, build
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
@@ -18,18 +19,15 @@ class Output(nn.Linear):
         return super().forward(input.flatten(1))
 
 
-def build(
-    layers: Sequence[Layer], spec: Spec, n_outputs: int = 0
+def with_output(
+    layers: Sequence[Layer], spec: Spec, n_outputs: int
 ) -> tuple[nn.Sequential, list[Spec]]:
-    """One module a layer, then the output if any; and what goes into each and out of the last layer."""
-    network, specs = nn.Sequential(), [spec]
-    for layer in layers:
-        module, output = layer.build(specs[-1])
-        network.append(module)
-        specs.append(output)
-    if n_outputs:
-        network.append(Output(specs[-1].size, n_outputs))
-    return network, specs
+    network, specs = build(layers, spec)
+    return network.append(Output(specs[-1].size, n_outputs)), specs
+
+
+def output_of(network: nn.Sequential) -> Output:
+    return cast(Output, network[-1])
 
 
 def pretrainable(layers: Sequence[Layer]) -> int:
@@ -63,8 +61,8 @@ def pretrain(
                         source,
                         specs[0],
                         specs[position],
-                        run.device,
-                        store=layer.rereads_rows and not run.timed,
+                        run,
+                        layer.rereads_rows,
                     )
                 layer.learn(network[position], below, specs[position], stage)
     network.eval()

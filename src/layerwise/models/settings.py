@@ -36,6 +36,11 @@ class Settings:
             )
         check_schedule(self.epochs, self.batch_size, self.learning_rate, self.optimizer)
 
+    @property
+    def is_automatic(self) -> bool:
+        """Whether nothing holds the network back from what the fixed features can do."""
+        return bool(self.layers == "auto" and self.pretrain and self.augment and not self.epochs)
+
     def named_changes(self, problem: Problem) -> list[str] | None:
         """The augmentation that the user fixed, or `None` if evidence is to decide."""
         if not isinstance(self.augment, list | tuple):

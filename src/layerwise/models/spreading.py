@@ -11,11 +11,11 @@ from layerwise.models.graph import Graph
 from layerwise.models.problem import Problem
 
 # The gain in held-out log-likelihood, in nats and in nats a label, that a table's graph must bring.
-_CONVINCING, _CONVINCING_PER_LABEL = 3.0, 0.02
+_CONVINCING, _CONVINCING_PER_LABEL = 2.0, 0.02
 
 
 class Opinion(NamedTuple):
-    """Scores around zero: cross-validated for the labelled rows, and from all labels for the pool."""
+    """Scores around zero: cross-validated for the labelled rows, from all labels for the pool."""
 
     held_out: Tensor
     pool: Tensor
@@ -28,15 +28,15 @@ def spread(graph: Graph, problem: Problem, known: np.ndarray | None = None) -> T
     sources = problem.as_matrix(problem.labels[points])
     if problem.has_classes:  # Each class sends the same in all, however many labels it has.
         sources = sources / sources.sum(0).clamp(min=1)
-        sources = sources - sources.mean(1, keepdim=True) * (sources.sum(0) > 0)
+        strength = sources.sum(1, keepdim=True)
+        sources = sources - strength * (sources.sum(0) > 0) / sources.sum()
     else:
-        sources = sources - sources.mean()
-    scores = graph.spread(points, sources)
-    return (
-        scores
-        / (scores[len(problem.labels) :].std(correction=0) + 1e-20)
-        * (2.0 if problem.has_classes else 0.7)
-    )
+        sources, strength = sources - sources.mean(), torch.ones_like(sources)
+    scores, reach = graph.spread(points, torch.cat([sources, strength], 1)).tensor_split([-1], 1)
+    # Labels thin out in a large cluster; dividing by their reach keeps it from seeming unsure.
+    scores = scores / (reach.clamp(min=0) + 0.01 * reach.mean())
+    typical = scores[len(problem.labels) :].std(correction=0) + 1e-20
+    return scores * ((2.0 if problem.has_classes else 0.7) / typical)
 
 
 def graph_opinion(graph: Graph, problem: Problem, fold: np.ndarray) -> Opinion:
@@ -65,7 +65,9 @@ def second_opinion(
     if problem.spec.space:
         return mixed if mix.share > 0.45 else None
     gain = judge.calibrate(first.held_out)[1] - mix.surprise
-    return mixed if gain > _CONVINCING + _CONVINCING_PER_LABEL * len(fold) else None
+    # Squared errors have heavy tails, so chance gains are larger in regression.
+    needed = (_CONVINCING + _CONVINCING_PER_LABEL * len(fold)) * (1 if problem.has_classes else 2)
+    return mixed if gain > needed else None
 
 
 def confident(scores: Tensor, problem: Problem, share: float) -> tuple[Tensor, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from layerwise.data.encoder import Reading
 from layerwise.errors import InputError, check_count, listing
 from layerwise.estimator import read
-from layerwise.layers.base import UnsupervisedLayer
+from layerwise.layers.base import UnsupervisedLayer, build
 from layerwise.models import checks, presets
 from layerwise.models import network as networks
 from layerwise.models.budget import work_left
@@ -67,7 +67,7 @@ class Stack(Layered):
             for line in [f"Read {len(source):,} rows of {encoder.kind} data", *encoder.describe()]:
                 run.note(line)
             layers = presets.resolve(self.layers, presets.Size(encoder.spec, work=work_left(run)))
-            network, specs = networks.build(layers, encoder.spec)
+            network, specs = build(layers, encoder.spec)
             for layer, module in zip(layers, network, strict=True):
                 if not isinstance(layer, UnsupervisedLayer) and list(module.parameters()):
                     raise InputError(
@@ -94,4 +94,4 @@ class Stack(Layered):
         return self._decode(X, downwards)
 
     def _new_network(self) -> nn.Sequential:
-        return networks.build(self.layers_, self.encoder_.spec)[0]
+        return build(self.layers_, self.encoder_.spec)[0]

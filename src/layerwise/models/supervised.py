@@ -6,26 +6,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, final
 
 import numpy as np
-import pandas as pd
-import torch
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from layerwise.data.encoder import Encoder, Reading
-from layerwise.data.kinds import row_count
+from layerwise.data.encoder import Reading
 from layerwise.data.splits import Split
-from layerwise.data.targets import Classes, Quantity, Target, given_labels
-from layerwise.errors import InputError, check_choice, warn
-from layerwise.estimator import read
+from layerwise.data.targets import Classes, Quantity, given_labels
+from layerwise.errors import InputError, check_choice
 from layerwise.models import checks, presets
 from layerwise.models import network as networks
 from layerwise.models.estimate import Estimate, estimate
 from layerwise.models.fitting import fit_network
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import Predictions, metric_names
+from layerwise.models.posing import check_lengths, pose
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings
 from layerwise.records import saved
@@ -33,7 +30,6 @@ from layerwise.training.inference import apply
 from layerwise.training.run import RandomState, Run
 
 _SKEWED = 3  # The largest class over the smallest.
-_DIFFERENT, _FOREIGN = 0.75, 0.95  # AUCs of telling labelled rows from unlabelled ones.
 
 
 class Trial(NamedTuple):
@@ -93,6 +89,7 @@ class Supervised(Layered):
 
     __metadata_request__fit: ClassVar = {"X_unlabeled": True}
 
+    _target_type: ClassVar[type[Classes | Quantity]]
     target_: Any
     estimate_: Estimate
 
@@ -141,26 +138,26 @@ class Supervised(Layered):
         return self
 
     def _fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Trial:
-        settings = Settings(
-            **{field.name: getattr(self, field.name) for field in dataclasses.fields(Settings)}
-        )
-        check_choice(
-            "metric", self.metric, ["auto", *metric_names(isinstance(self, ClassifierMixin))]
-        )
+        settings = Settings(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Settings)})
+        has_classes = self._target_type is Classes
+        check_choice("metric", self.metric, ["auto", *metric_names(has_classes)])
+        if self.class_weight is not None and not has_classes:
+            raise InputError("class_weight is for classifiers; a Regressor has no classes.")
+        keep_probabilities = presets.keeps_probabilities(self.layers)
+        reading = Reading(self.kind, self.types, self.size, True, keep_probabilities)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
-            encoder, target, problem = self._pose(X, y, X_unlabeled, run)
-            checks.warn_of_leaks(problem)
+            encoder, target, problem = pose(
+                [X, X_unlabeled], y, self._target_type, self.class_weight, reading, run
+            )
             fitted = fit_network(problem, settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
-            checks.warn_of_collapse(
-                apply(fitted.network.eval(), problem.source, sample, problem.spec), "predictions"
-            )
-            metric = self._metric_for(target)
+            outputs = apply(fitted.network.eval(), problem.source, sample, problem.spec)
+            checks.warn_of_collapse(outputs, "predictions")
+            metric = self._default_metric(target) if self.metric == "auto" else self.metric
             truth = problem.labels.cpu().numpy()[fitted.split.scored]
-            held_out = self._judged(
-                target, metric, truth, (fitted.held_out + problem.offset).cpu().numpy()
-            )
-            result = estimate(held_out, metric, fitted.method, fitted.split.n_folds > 1, run.seed)
+            outputs = fitted.held_out + problem.offset
+            held_out = self._judged(target, metric, truth, outputs.cpu().numpy())
+            result = estimate(held_out, metric, fitted.method, fitted.split)
             self._set_fitted(
                 run,
                 encoder,
@@ -171,50 +168,8 @@ class Supervised(Layered):
             )
         return Trial(problem, fitted.split)
 
-    def _pose(self, X: Any, y: Any, X_unlabeled: Any, run: Run) -> tuple[Encoder, Target, Problem]:
-        rows, labels = given_labels(y)
-        reading = Reading(
-            self.kind, self.types, self.size, True, presets.keeps_probabilities(self.layers)
-        )
-        encoder, source, lengths = read([X, X_unlabeled], reading, run)
-        has_more = len(lengths) > 1
-        if lengths[0] != row_count(y):
-            raise InputError(f"X has {lengths[0]:,} rows, but y has {row_count(y):,} labels.")
-        if len(rows) < 2:
-            raise InputError(
-                f"At least 2 rows need a label; got {len(rows)} sample{'s' * (len(rows) != 1)} with one. "
-                "To learn features with no labels, use Stack."
-            )
-        target, offset, weights = self._learn_target(labels)
-        is_labeled = np.zeros(len(source), bool)
-        is_labeled[rows] = True
-        problem = Problem(source, encoder.spec, *(
-            None if array is None else torch.tensor(array, dtype=torch.float32 if array.dtype.kind == "f" else None, device=run.device)
-            for array in (rows, np.flatnonzero(~is_labeled), target.encode(labels), offset, weights)
-        ))  # fmt: skip
-        separability = checks.separability(problem)
-        if separability > _DIFFERENT:
-            left_out = separability > _FOREIGN
-            warn(
-                f"The labelled and the unlabelled rows are easy to tell apart (AUC {separability:.2f}), "
-                "so the estimate may not hold for rows like the unlabelled ones"
-                + (", which are left out." if left_out else ".")
-                + has_more
-                * " A Pipeline transforms X_unlabeled only with metadata routing on and transform_input=['X_unlabeled']."
-            )
-            if left_out and has_more:
-                return self._pose(X, y, None, run)
-            if left_out:
-                problem = dataclasses.replace(problem, unlabeled=problem.unlabeled[:0])
-        run.note(
-            f"Read {len(source):,} rows of {encoder.kind} data: {len(rows):,} labelled, {len(source) - len(rows):,} unlabelled"
-        )
-        for line in [*encoder.describe(), target.describe()]:
-            run.note(line)
-        return encoder, target, problem
-
     def _new_network(self) -> nn.Sequential:
-        return networks.build(self.layers_, self.encoder_.spec, self.target_.n_outputs)[0]
+        return networks.with_output(self.layers_, self.encoder_.spec, self.target_.n_outputs)[0]
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
@@ -223,20 +178,14 @@ class Supervised(Layered):
     def _predictions(self, X: Any, y: Any) -> tuple[Predictions, np.ndarray]:
         """For the rows that have a label, and their positions."""
         outputs, (rows, labels) = self._outputs(X), given_labels(y)
-        if len(outputs) != row_count(y):
-            raise InputError(f"X has {len(outputs):,} rows, but y has {row_count(y):,} labels.")
+        check_lengths(len(outputs), y)
         if not len(rows):
             raise InputError("None of these rows has a label to score against.")
-        return self._judged(
-            self.target_, self.estimate_.metric, self.target_.encode(labels), outputs[rows]
-        ), rows
+        truth = self.target_.encode(labels)
+        return self._judged(self.target_, self.estimate_.metric, truth, outputs[rows]), rows
 
     @abstractmethod
-    def _learn_target(self, labels: pd.Series) -> tuple[Target, np.ndarray, np.ndarray | None]:
-        """The target, the outputs' offset, and any class weights."""
-
-    @abstractmethod
-    def _metric_for(self, target: Any) -> str: ...
+    def _default_metric(self, target: Any) -> str: ...
 
     @abstractmethod
     def _judged(
@@ -249,6 +198,7 @@ class Supervised(Layered):
 class Classifier(ClassifierMixin, Supervised):
     __doc__ = Supervised.__doc__
 
+    _target_type = Classes
     target_: Classes
 
     @property
@@ -262,7 +212,7 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, in the order of `classes_`."""
-        return softmax(self._outputs(X), axis=1)
+        return softmax(self._outputs(X).astype(np.float64), axis=1)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
@@ -276,26 +226,13 @@ class Classifier(ClassifierMixin, Supervised):
         )
         return (outputs - power * np.log(target.prior)).argmax(1)
 
-    def _learn_target(self, labels: pd.Series) -> tuple[Target, np.ndarray, np.ndarray | None]:
-        target = Classes.learn(labels)
-        if self.class_weight is None:
-            return target, np.log(target.prior), None
-        weights = target.weights(self.class_weight)
-        return target, np.log((weights * target.prior).clip(1e-12)), weights
-
-    def _metric_for(self, target: Classes) -> str:
-        if self.metric != "auto":
-            return self.metric
-        return (
-            "balanced_accuracy"
-            if target.counts.max() >= _SKEWED * target.counts.min()
-            else "accuracy"
-        )
+    def _default_metric(self, target: Classes) -> str:
+        is_skewed = target.counts.max() >= _SKEWED * target.counts.min()
+        return "balanced_accuracy" if is_skewed else "accuracy"
 
     def _judged(
         self, target: Classes, metric: str, truth: np.ndarray, outputs: np.ndarray
     ) -> Predictions:
-        truth = np.where(truth < 0, target.n_outputs, truth)  # Classes that training never saw.
         return Predictions(
             truth, self._decide(target, metric, outputs), log_softmax(outputs.astype(float), axis=1)
         )
@@ -306,6 +243,7 @@ class Classifier(ClassifierMixin, Supervised):
 class Regressor(RegressorMixin, Supervised):
     __doc__ = Supervised.__doc__
 
+    _target_type = Quantity
     target_: Quantity
 
     def predict(self, X: Any) -> np.ndarray:
@@ -318,13 +256,8 @@ class Regressor(RegressorMixin, Supervised):
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         return float(r2_score(predictions.truth, predictions.predicted, sample_weight=weights))
 
-    def _learn_target(self, labels: pd.Series) -> tuple[Target, np.ndarray, None]:
-        if self.class_weight is not None:
-            raise InputError("class_weight is for classifiers; a Regressor has no classes.")
-        return Quantity.learn(labels), np.zeros(1), None
-
-    def _metric_for(self, target: Quantity) -> str:
-        return "r2" if self.metric == "auto" else self.metric
+    def _default_metric(self, target: Quantity) -> str:
+        return "r2"
 
     def _judged(
         self, target: Quantity, metric: str, truth: np.ndarray, outputs: np.ndarray

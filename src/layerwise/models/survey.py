@@ -1,52 +1,73 @@
 """A quick look at the data through fixed features, before the network is tuned."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from layerwise.layers.base import Layer, build
+from layerwise.layers.kernel import Kernel, KernelModule
 from layerwise.models import network as networks
 from layerwise.models.budget import DEFAULT_WORK, work_left
 from layerwise.models.evidence import harmless_changes
 from layerwise.models.features import Projection, locally_whitened
 from layerwise.models.graph import Graph
 from layerwise.models.presets import Size, neocognitron
-from layerwise.models.probe import Probe
+from layerwise.models.probe import Probe, ridge
 from layerwise.models.problem import Problem
 from layerwise.models.spreading import Opinion, second_opinion, spread
+from layerwise.training.augment import augment
 from layerwise.training.inference import apply
 from layerwise.training.run import Run
 
 _POOL_ROWS = {"table": 20_000, "image": 40_000}
 _EVIDENCE_ROWS = 1000
+_COPIED_ROWS = 2400
 PROBE_ROWS = 4000
 _GRAPH_VALUES = 2**22  # Rows times classes.
+
+
+class FixedModel(NamedTuple):
+    """Its scores are `module(images) @ weights`."""
+
+    layers: list[Layer]
+    module: nn.Sequential
+    weights: Tensor
+    held_out: Tensor
 
 
 class Survey:
     """The pool is the capped sample of unlabelled rows that labels may spread to."""
 
-    def __init__(self, problem: Problem, pretrained: nn.Module | None, run: Run) -> None:
+    def __init__(
+        self, problem: Problem, pretrained: nn.Sequential | None, has_pool: bool, run: Run
+    ) -> None:
         self.problem, self.pretrained, self.run = problem, pretrained, run
+        # Classes follow the images' graph much further than they do a table's.
+        self.leak = 0.008 if problem.spec.space else 0.02
         self.thrift = min(1.0, work_left(run) / DEFAULT_WORK / 2) if run.timed else 1.0
         most = min(
             _POOL_ROWS["image" if problem.spec.space else "table"],
             _GRAPH_VALUES // problem.n_outputs,
         )
         self.pool = problem.unlabeled[
-            run.rows(len(problem.unlabeled), max(300, int(most * self.thrift)))
+            run.rows(len(problem.unlabeled), max(300, int(most * self.thrift)) if has_pool else 0)
         ]
+
+    @cached_property
+    def _layers(self) -> list[Layer]:
+        return neocognitron(Size(self.problem.spec))
 
     @cached_property
     def projection(self) -> Projection:
         """Through the user's pre-trained layers, or else a cheap competitive stack for images."""
         problem, module = self.problem, self.pretrained
         if module is None and problem.spec.space:
-            layers = neocognitron(Size(problem.spec))
-            module, specs = networks.build(layers, problem.spec)
+            module, specs = build(self._layers, problem.spec)
             networks.pretrain(
-                layers, module.to(self.run.device), specs, problem.source, self.run, 0.1
+                self._layers, module.to(self.run.device), specs, problem.source, self.run, 0.1
             )
         return self._project(module)
 
@@ -64,6 +85,31 @@ class Survey:
         scale = 2 / (held_out.std(correction=0) + 1e-12) if problem.has_classes else 1.0
         return Opinion(held_out * scale, pool * scale)
 
+    def own_model(self, problem: Problem, fold: np.ndarray, changes: list[str]) -> "FixedModel":
+        """Kernel ridge regression on the fixed features of the images and of changed copies."""
+        projection, count = self.projection, len(problem.labeled)
+        copies = max(1, int(_COPIED_ROWS * self.thrift) // count) if changes else 1
+        points = [self._features(projection, problem.labeled)] + [
+            apply(
+                lambda images: projection(augment(images, changes)),
+                problem.source,
+                problem.labeled,
+                problem.spec,
+            )
+            for _ in range(copies - 1)
+        ]
+        layer = Kernel(rank=projection.axes.shape[1])
+        kernel = KernelModule(len(projection.axes), layer.rank, layer.n_components).to(
+            self.run.device
+        )
+        kernel.mean, kernel.axes = projection.mean, projection.axes
+        targets = problem.as_matrix(problem.labels).repeat(copies, 1)
+        weights, held_out = ridge(kernel.waves(torch.cat(points)), targets, np.tile(fold, copies))
+        scale = 2 / (held_out.std(correction=0) + 1e-12) if problem.has_classes else 1.0
+        assert isinstance(projection.module, nn.Sequential)
+        module = nn.Sequential(*projection.module, kernel)
+        return FixedModel([*self._layers, layer], module, scale * weights, scale * held_out[:count])
+
     def consult_graph(self, first: Opinion, problem: Problem, fold: np.ndarray) -> Opinion | None:
         return second_opinion(first, self._graphs(problem), problem, fold)
 
@@ -73,16 +119,16 @@ class Survey:
         Alone, tuned features would echo the mistakes that they were trained on.
         """
         learned = self._features(self._project(tuned), torch.cat([problem.labeled, self.pool]))
-        graph = Graph(torch.cat([learned, self._points(problem)], dim=1))
+        graph = Graph(torch.cat([learned, self._points(problem)], dim=1), self.leak)
         return spread(graph, problem)[len(problem.labeled) :]
 
     def _graphs(self, problem: Problem) -> list[Graph]:
         points = self._points(problem)
-        graph = Graph(points)
+        graph = Graph(points, self.leak)
         return (
             [graph]
             if self.projection.module
-            else [graph, Graph(locally_whitened(points, graph.neighbours))]
+            else [graph, Graph(locally_whitened(points, graph.neighbours), self.leak)]
         )
 
     @cached_property

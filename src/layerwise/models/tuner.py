@@ -9,7 +9,8 @@ from scipy.optimize import brentq
 from torch import Tensor, nn
 
 from layerwise.models.blend import Judge
-from layerwise.models.budget import work_left
+from layerwise.models.budget import affordable_rows
+from layerwise.models.network import output_of
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings, batch_size_for, rate_for
 from layerwise.models.spreading import Opinion, confident
@@ -25,6 +26,7 @@ from layerwise.training.run import Run
 # Each round's share of the budget, and of the pool's rows, given a teacher who is always right.
 _ROUNDS = ((0.2, 0.88), (0.27, 0.96), (0.53, 1.0))
 _MOST_EPOCHS, _MOST_TIMED_EPOCHS = 50, 300
+_TEACHER_EPOCHS = 50
 _LEAST_STEPS = 300
 _CHECKED_ROWS = 1000
 
@@ -51,7 +53,7 @@ class Tuner:
             round(top_up * settings.epochs) / settings.epochs if settings.epochs else top_up
         )
         self.unspent = 1.0
-        self.affordable_rows = work_left(run) / (3 * self.objective.work)
+        self.affordable_rows = affordable_rows(network, problem.spec, run)
         self.reserve = (
             self._seconds_to_score(len(held.labeled) if held else _CHECKED_ROWS)
             if run.timed
@@ -69,10 +71,10 @@ class Tuner:
         )
 
     def learn_from_graph(self, problem: Problem, teacher: Opinion) -> None:
-        """Train on the labels that spread; for images, spread them again as the features improve."""
+        """Train on the spread labels; for images, spread them again as the features improve."""
         accuracy, scores = _accuracy(teacher.held_out, problem), teacher.pool + problem.offset
         if not self.is_image:
-            self._guess(scores, 1.0)
+            self._guess(scores, 0.8)
             self._train(problem, 1 - self.top_up_share, "self-train")
             return
         for number, (share, kept) in enumerate(_ROUNDS):
@@ -83,16 +85,16 @@ class Tuner:
             self._train(problem, share * (1 - self.top_up_share), "self-train")
 
     def learn_from_labels(self, problem: Problem) -> None:
-        """With augmentation and a hold-out to judge by, the network then teaches itself the pool."""
+        """Given augmentation, a hold-out and time to spare, the network then teaches itself."""
         held, whole = self.held, 1 - self.top_up_share
-        if (
-            held is None
-            or len(held.labeled) < 100
-            or not (self.changes and problem.has_classes and len(self.survey.pool))
-        ):
+        # A network that has not yet learned its labels would teach itself its own mistakes.
+        first = max(_ROUNDS[0][0], _TEACHER_EPOCHS * len(problem.labeled) / self.affordable_rows)
+        can_teach = self.changes and problem.has_classes and len(self.survey.pool) and first < 0.4
+        if held is None or len(held.labeled) < 100 or not can_teach or self.settings.epochs:
             self._train(problem, whole, "fine-tune")
             return
-        self._train(problem, _ROUNDS[0][0] * whole, "fine-tune")
+        self._train(problem, first * whole, "fine-tune")
+        whole *= (1 - first) / (1 - _ROUNDS[0][0])
         alone, weights = (
             _accuracy(self.scores(held.labeled), held),
             copy.deepcopy(self.network.state_dict()),
@@ -114,7 +116,7 @@ class Tuner:
             )
         else:
             self.run.note(
-                f"Self-trained on the network's own surest guesses for {len(self.survey.pool):,} unlabelled rows."
+                f"Self-trained on the surest guesses for {len(self.survey.pool):,} unlabelled rows."
             )
 
     def top_up(self, problem: Problem) -> None:
@@ -126,7 +128,7 @@ class Tuner:
     @torch.no_grad()
     def rescale(self, factor: float) -> None:
         """Stretch the outputs around the offset, so that the network itself is calibrated."""
-        output, offset = self.network[-1], self.problem.offset
+        output, offset = output_of(self.network), self.problem.offset
         output.weight.mul_(factor)
         output.bias.copy_(offset + factor * (output.bias - offset))
 
@@ -186,7 +188,7 @@ class Tuner:
             objective.targets[guessed] = labels
             # True labels are worth more than guesses, so they come round more often.
             rows = torch.cat(
-                [rows.repeat(min(10, max(1, len(guessed) // (4 * len(rows))))), guessed]
+                [rows.repeat(min(10, max(1, len(guessed) // (2 * len(rows))))), guessed]
             )
         schedule = self._schedule(len(rows), share)
         time_share, self.unspent = share / self.unspent, self.unspent - share
@@ -216,7 +218,7 @@ class Tuner:
         if self.run.timed:  # The clock ends a schedule that is too long.
             epochs = max(least, _MOST_TIMED_EPOCHS if self.changes else _MOST_EPOCHS)
         else:
-            most = _MOST_EPOCHS if self.is_image or not self.guesses else 10
+            most = _MOST_EPOCHS if self.is_image or not self.guesses else 20
             epochs = max(
                 min(least, 3 * self.affordable_rows / rows), min(most, self.affordable_rows / rows)
             )

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 from collections.abc import Callable, Collection
+from itertools import pairwise
 
 from torch import Tensor, nn
 
@@ -17,10 +18,25 @@ from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
 _FIRST_CYCLE_STEPS = 20
+_MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)
+
+
+def streamlined(network: nn.Module) -> nn.Sequential:
+    """The same modules in one flat list, with each ReLU moved behind any max-pooling after it.
+
+    The two commute, and the ReLU then has a fraction of the values to pass over.
+    """
+    if type(network) is not nn.Sequential:
+        return nn.Sequential(network)
+    parts = [part for module in network for part in streamlined(module)]
+    for i, pair in enumerate(pairwise(parts[:])):
+        if isinstance(pair[0], nn.ReLU) and isinstance(pair[1], _MAX_POOLS):
+            parts[i : i + 2] = reversed(pair)
+    return nn.Sequential(*parts)
 
 
 class Supervised(Objective):
-    """Softmax cross-entropy or squared error against `targets`, which has an entry for every row."""
+    """Softmax cross-entropy or squared error against `targets`, which has an entry a row."""
 
     def __init__(
         self,
@@ -30,7 +46,7 @@ class Supervised(Objective):
         smoothing: float = 0.0,
     ) -> None:
         super().__init__()
-        self.network, self.problem, self.changes = network, problem, changes
+        self.network, self.problem, self.changes = streamlined(network), problem, changes
         # Smoothing towards even odds would swamp a rare class.
         self.smoothing = smoothing * float(problem.offset.exp().min()) * problem.n_outputs
         self.work = multiplications(network, problem.spec)

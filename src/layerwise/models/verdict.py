@@ -22,7 +22,10 @@ def verdict(ours: Estimate, baselines: Sequence[Baseline]) -> str:
         )
     if rivals := [b for b in shallow if not _clearly_above(ours, b.estimate, sign)]:
         best = max(rivals, key=lambda baseline: sign * baseline.estimate.score)
-        return f"A shallow model is as good here: these labels cannot tell the network from {best.name}."
+        return (
+            "A shallow model is as good here: "
+            f"these labels cannot tell the network from {best.name}."
+        )
     beaten = " and ".join(b.name for b in shallow if b.subsampled_to is None)
     untested = " and ".join(b.name for b in shallow if b.subsampled_to is not None)
     if not untested:

@@ -47,6 +47,23 @@ def channels_last(tensor: Tensor) -> Tensor:
     return tensor.movedim(1, -1).clone(memory_format=torch.contiguous_format).movedim(-1, 1)
 
 
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, by the fastest route.
+
+    A large float32 product goes through the convolution library, which on AMD processors is twice
+    as fast as the matrix library.
+    """
+    is_large = len(rows) >= 64 and len(rows) * weight.numel() >= _BFLOAT16_WORK
+    if not (is_large and rows.is_cpu) or torch.is_autocast_enabled("cpu"):
+        return nn.functional.linear(rows, weight, bias)
+    image = rows.contiguous()[None, None].permute(0, 3, 1, 2)
+    return (
+        nn.functional.conv2d(image, weight[:, :, None, None], bias)
+        .permute(0, 2, 3, 1)
+        .flatten(0, 2)
+    )
+
+
 def warm_allocator() -> None:
     """Free one large block, after which glibc reuses smaller ones rather than map them afresh.
 

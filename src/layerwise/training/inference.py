@@ -7,13 +7,14 @@ from torch import Tensor, nn
 
 from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
 from layerwise.data.spec import Spec
+from layerwise.training.run import Run
 
 _CHUNK_VALUES = 2**18  # Input values a chunk, so that the activations stay in the cache.
 _STORED_VALUES = 2**28
 
 
 def chunk_rows(spec: Spec) -> int:
-    return max(8, min(2048, _CHUNK_VALUES // spec.size))
+    return max(8, min(2048, _CHUNK_VALUES // spec.size // 32 * 32))
 
 
 @torch.no_grad()
@@ -23,10 +24,15 @@ def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, sp
 
 
 def outputs_of(
-    module: nn.Module, source: Source, spec: Spec, output: Spec, device: torch.device, store: bool
+    module: nn.Sequential, source: Source, spec: Spec, output: Spec, run: Run, reread: bool = True
 ) -> Source:
-    """A module's outputs as a source: stored if that is wanted and they fit, else made per batch."""
+    """A module's outputs as a source: stored if that pays and they fit, else made per batch.
+
+    Under a time limit they are made per batch, where the clock is watching.
+    """
     module.eval()
-    if store and len(source) * output.size <= _STORED_VALUES:
-        return TensorSource(apply(module, source, torch.arange(len(source), device=device), spec))
+    if reread and not run.timed and len(source) * output.size <= _STORED_VALUES:
+        return TensorSource(apply(module, source, run.rows(len(source)), spec))
+    if not len(module):
+        return source
     return ComputedSource(len(source), lambda rows: Batch(apply(module, source, rows, spec)))

@@ -1,24 +1,20 @@
-"""Cheap random draws. `torch.bernoulli` takes ten times as long as sixteen raw bits a value."""
-
-import math
+"""Cheap random draws. `torch.bernoulli` takes twenty times as long as a raw byte a value."""
 
 import torch
 from torch import Tensor, nn
 
-_LEVELS = 2**16
 
-
-def coin_flips(like: Tensor, probability: float) -> Tensor:
-    """Ones with this probability and zeros otherwise, shaped and typed like `like`."""
-    count = math.prod(like.shape)
-    words = torch.empty(-(-count // 4), dtype=torch.int64, device=like.device)
-    draws = words.random_(-(2**63), None).view(torch.int16)[:count].view(like.shape)
-    threshold = min(round(probability * _LEVELS), _LEVELS - 1) - _LEVELS // 2
-    return draws.lt_(threshold).to(like.dtype)
+def random_bytes(like: Tensor) -> Tensor:
+    """Uniform `uint8` values, shaped like `like` and on its device."""
+    words = torch.empty(-(-like.numel() // 8), dtype=torch.int64, device=like.device)
+    return words.random_(-(2**63), None).view(torch.uint8)[: like.numel()].view(like.shape)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
-    return values * coin_flips(values, 1 - rate).mul_(1 / (1 - rate)) if rate else values
+    """The rate is rounded to a multiple of 1/256."""
+    if not (dropped := min(round(rate * 256), 255)):
+        return values
+    return values * random_bytes(values).ge_(dropped).to(values.dtype).mul_(256 / (256 - dropped))
 
 
 class Dropout(nn.Dropout):

@@ -1,0 +1,86 @@
+"""From the user's `X` and `y` to a problem for the network."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+
+from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.kinds import row_count
+from layerwise.data.targets import Classes, Quantity, given_labels
+from layerwise.errors import InputError, warn
+from layerwise.estimator import read
+from layerwise.models import checks
+from layerwise.models.problem import Problem
+from layerwise.training.run import Run
+
+_DIFFERENT, _FOREIGN = 0.75, 0.95  # AUCs of telling labelled rows from unlabelled ones.
+_PIPELINE_HINT = (
+    " A Pipeline transforms X_unlabeled only with metadata routing on "
+    "and transform_input=['X_unlabeled']."
+)
+
+
+def pose(
+    parts: list[Any],
+    y: Any,
+    target_type: type[Classes | Quantity],
+    class_weight: Any,
+    reading: Reading,
+    run: Run,
+) -> tuple[Encoder, Classes | Quantity, Problem]:
+    """`parts` are `X`, whose rows `y` labels, and any further rows without labels."""
+    rows, labels = given_labels(y)
+    encoder, source, lengths = read(parts, reading, run)
+    check_lengths(lengths[0], y)
+    if len(rows) < 2:
+        raise InputError(
+            f"At least 2 rows need a label, but there {'is 1 sample' if len(rows) else 'is none'} "
+            "with one. To learn features with no labels, use Stack."
+        )
+    target = target_type.learn(labels)
+    offset, weights = np.zeros(1), None
+    if isinstance(target, Classes):
+        weights = None if class_weight is None else target.weights(class_weight)
+        offset = np.log((target.prior * (1 if weights is None else weights)).clip(1e-12))
+
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        dtype = torch.float32 if array.dtype.kind == "f" else torch.int64
+        return torch.tensor(array, dtype=dtype, device=run.device)
+
+    problem = Problem(
+        source,
+        encoder.spec,
+        labeled=tensor(rows),
+        unlabeled=tensor(np.delete(np.arange(len(source)), rows)),
+        labels=tensor(target.encode(labels)),
+        offset=tensor(offset),
+        class_weight=None if weights is None else tensor(weights),
+    )
+    if _unlabelled_are_foreign(problem, hint=_PIPELINE_HINT if len(lengths) > 1 else ""):
+        if len(lengths) > 1:  # They must not set the columns' scales either.
+            return pose(parts[:1], y, target_type, class_weight, reading, run)
+        problem = dataclasses.replace(problem, unlabeled=problem.unlabeled[:0])
+    counts = f"{len(rows):,} labelled, {len(source) - len(rows):,} unlabelled"
+    run.note(f"Read {len(source):,} rows of {encoder.kind} data: {counts}")
+    for line in [*encoder.describe(), target.describe()]:
+        run.note(line)
+    checks.warn_of_leaks(problem)
+    return encoder, target, problem
+
+
+def check_lengths(rows: int, y: Any) -> None:
+    if rows != row_count(y):
+        raise InputError(f"X has {rows:,} rows, but y has {row_count(y):,} labels.")
+
+
+def _unlabelled_are_foreign(problem: Problem, hint: str) -> bool:
+    separability = checks.separability(problem)
+    if separability > _DIFFERENT:
+        warn(
+            f"Labelled and unlabelled rows are easy to tell apart (AUC {separability:.2f}), "
+            "so the estimate may not hold for rows like the unlabelled ones"
+            f"{', which are left out' if separability > _FOREIGN else ''}.{hint}"
+        )
+    return separability > _FOREIGN

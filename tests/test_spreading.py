@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.neighbors import NearestNeighbors
+
+import layerwise as lw
+from layerwise.models import graph
+from layerwise.models.probe import Probe
+
+
+@pytest.fixture
+def points():
+    return torch.tensor(np.random.default_rng(0).normal(size=(300, 5)), dtype=torch.float32)
+
+
+def test_neighbours_are_exact_across_blocks(points, monkeypatch):
+    monkeypatch.setattr(graph, "_BLOCK_VALUES", 1)
+    distances, positions = graph.nearest(points, 7)
+    expected_distances, expected = NearestNeighbors(n_neighbors=7).fit(points).kneighbors()
+    np.testing.assert_array_equal(positions, expected)
+    np.testing.assert_allclose(distances.sqrt(), expected_distances, atol=1e-4)
+
+
+def test_spreading_solves_the_poisson_equation(points):
+    distances, neighbours = graph.nearest(points, graph.NEIGHBOURS)
+    weights = torch.zeros(300, 300).scatter(
+        1, neighbours, torch.exp(-4 * distances / distances[:, -1:])
+    )
+    weights = weights + weights.T
+    sources = torch.zeros(300, 2)
+    sources[:2] = torch.tensor([[1.0, -1], [-1, 1]])
+    expected = torch.linalg.solve((1 + 0.008) * weights.sum(1).diag() - weights, sources)
+    torch.testing.assert_close(
+        graph.Graph(points, 0.008).spread(torch.arange(2), sources[:2]), expected, atol=1e-3, rtol=0
+    )
+
+
+def test_the_probe_is_kernel_ridge_on_the_other_folds(points):
+    targets, fold = points[:, :2].sin(), np.arange(300) % 3
+    probe, known = Probe(points, targets), fold != 1
+    peer = KernelRidge(alpha=0.1, kernel="rbf", gamma=1 / probe.width.item())
+    peer.fit(points[known], targets[known] - targets[known].mean(0))
+    np.testing.assert_allclose(
+        probe.out_of_fold(fold)[~known], peer.predict(points[~known]), atol=1e-3
+    )
+
+
+def shapes(names, count=240):
+    """Noisy 20x20 images, each with one shape somewhere near its middle."""
+    random = np.random.default_rng(0)
+    arrow = np.tril(np.ones((9, 9)))
+    ring = np.pad(np.zeros((5, 5)), 2, constant_values=1)
+    cross = np.maximum(*np.meshgrid(*[abs(np.arange(9) - 4) < 2] * 2))
+    drawn = {
+        "left": arrow,
+        "right": arrow[:, ::-1],
+        "ring": ring,
+        "cross": cross,
+        "block": np.ones((9, 9)),
+    }
+    images, labels = random.normal(0, 0.1, (count, 20, 20)), np.resize(names, count)
+    for image, label in zip(images, labels, strict=True):
+        top, left = random.integers(3, 9, 2)
+        image[top : top + 9, left : left + 9] += drawn[label]
+    return images, labels
+
+
+def changes(X, y):
+    notes = lw.Classifier(epochs=1, random_state=0).fit(X, y).notes_
+    return next(note for note in notes if note.startswith("Augmentation")).rpartition(":")[2]
+
+
+def test_symmetric_classes_are_mirrored():
+    assert "mirror" in changes(*shapes(["ring", "cross"]))
+
+
+@pytest.mark.parametrize("names", [["left", "right"], ["ring", "cross", "block", "left", "right"]])
+def test_arrows_are_never_mirrored(names):
+    found = changes(*shapes(names))
+    assert "shift" in found
+    assert "mirror" not in found
+
+
+def test_digits_are_never_reflected(digits):
+    found = changes(digits[0][:100], digits[1][:100])
+    assert not any(name in found for name in ("mirror", "flip", "transpose"))
+
+
+def test_images_are_not_moved_when_their_position_is_the_class():
+    images = np.random.default_rng(0).normal(0, 0.05, (200, 32, 32))
+    labels = np.arange(200) % 2
+    images[np.arange(200), :, 15 + labels] += 1
+    assert "shift" not in changes(images, labels)
+
+
+def test_labels_that_show_nothing_allow_nothing():
+    assert changes(np.random.default_rng(0).random((100, 12, 12)), np.arange(100) % 2) == " none"

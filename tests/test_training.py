@@ -1,0 +1,196 @@
+import copy
+import random
+import time
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import layerwise as lw
+from layerwise.data.source import TensorSource
+from layerwise.data.spec import Spec
+from layerwise.layers.base import build
+from layerwise.models.tuning import streamlined
+from layerwise.training import augment, device, loop, run
+from layerwise.training.noise import dropout
+from layerwise.training.objective import Objective
+from layerwise.training.optimizer import Optimizer, Schedule
+
+
+class Mean(Objective):
+    """Learns the mean of its rows, by autograd or by hand."""
+
+    work = 1
+
+    def __init__(self, by_hand=False):
+        super().__init__()
+        self.value, self.by_hand, self.seen = nn.Parameter(torch.zeros(1)), by_hand, []
+
+    def forward(self, batch, rows):
+        self.seen.append(rows.tolist())
+        error = self.value - batch.values
+        if not self.by_hand:
+            return error.square().mean()
+        self.value.grad = 2 * error.detach().mean(0)
+        return error.detach().square().mean()
+
+
+def fit(objective, schedule, rows=13, **settings):
+    source = TensorSource(torch.linspace(2, 4, rows)[:, None])
+    with run.Run(0, "cpu", **settings) as context, context.stage("learn", "mean") as stage:
+        loop.train(objective, source, context.rows(rows), schedule, stage)
+    return context
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd"])
+def test_optimizer_matches_torch(name):
+    torch.manual_seed(0)
+    ours, values = nn.Linear(4, 3, bias=False), torch.randn(8, 4)
+    theirs = copy.deepcopy(ours)
+    reference = (
+        torch.optim.SGD(theirs.parameters(), 0.1, momentum=0.9)
+        if name == "sgd"
+        else torch.optim.AdamW(theirs.parameters(), 0.1, betas=(0.9, 0.97), weight_decay=0.2)
+    )
+    optimizer = None
+    for _ in range(5):
+        for module in (ours, theirs):
+            module(values).square().mean().backward()
+        optimizer = optimizer or Optimizer(ours.parameters(), Schedule(1, 8, 0.1, name, 0.2))
+        optimizer.step(0.1)
+        reference.step()
+        reference.zero_grad()
+    torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+def test_gradients_by_hand_train_as_autograd_does():
+    by_hand, automatic = Mean(by_hand=True), Mean()
+    for objective in (by_hand, automatic):
+        fit(objective, Schedule(200, 13, 0.3))
+    assert by_hand.value.item() == pytest.approx(automatic.value.item())
+    assert by_hand.value.item() == pytest.approx(3, abs=0.05)
+
+
+@pytest.mark.parametrize(("rows", "batch_size"), [(13, 10), (11, 10), (1, 10)])
+def test_every_row_trains_each_epoch_whatever_the_last_batch(rows, batch_size):
+    history = fit(objective := Mean(), Schedule(1, batch_size, 0.1), rows).history
+    assert {row for batch in objective.seen for row in batch} == set(range(rows))
+    assert history[["stage", "layer", "epoch"]].to_numpy().tolist() == [["learn", "mean", 1]]
+
+
+def test_a_time_limit_is_kept_with_the_schedule_completed(monkeypatch):
+    objective = Mean()
+    monkeypatch.setattr(time, "perf_counter", lambda: 0.1 * len(objective.seen))
+    rates = fit(objective, Schedule(10_000, 13, 1.0), time_limit=20).history.learning_rate
+    assert len(objective.seen) == 200
+    assert rates.max() > 0.95
+    assert rates.iloc[-1] < 0.01
+
+
+def test_divergence_is_retried_at_a_lower_rate():
+    context = fit(objective := Mean(), Schedule(100, 13, 5.0, "sgd"))
+    assert "diverged in epoch" in context.notes[0]
+    assert objective.value.item() == pytest.approx(3, abs=0.1)
+    assert context.history.epoch.tolist() == list(range(1, 101))
+
+
+def test_lasting_divergence_names_the_layer_and_epoch():
+    with pytest.raises(lw.DivergenceError, match=r"'learn mean' diverged in epoch \d"):
+        fit(Mean(), Schedule(100, 13, 1e6, "sgd"))
+
+
+def test_a_fit_leaves_global_state_alone(digits):
+    def state():
+        numpy_state = np.random.get_state()  # noqa: NPY002
+        return (
+            torch.get_rng_state().tolist(),
+            numpy_state[1].tolist(),
+            numpy_state[2],
+            random.getstate(),
+            torch.get_num_threads(),
+        )
+
+    before = state()
+    lw.Classifier(epochs=1).fit(digits[0][:100], digits[1][:100], digits[0][100:300])
+    lw.Stack(epochs=1).fit(digits[0][:100].reshape(100, -1))
+    assert state() == before
+
+
+def test_progress_shows_on_a_terminal_only(capsys, monkeypatch):
+    fit(Mean(), Schedule(2, 13, 0.1), verbose=True)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    fit(Mean(), Schedule(2, 13, 0.1))
+    assert "learn mean" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("probability", [0, 0.01, 0.5, 0.9])
+def test_dropout_has_the_stated_rate_and_keeps_the_mean(probability):
+    torch.manual_seed(0)
+    dropped = dropout(torch.ones(333, 301), probability)
+    assert (dropped == 0).float().mean().item() == pytest.approx(probability, abs=0.005)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.03)
+
+
+def test_large_products_match_plain_ones_and_their_gradients():
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((128, 400), (300, 400), (300,))]
+    ours, plain = device.product(*inputs), nn.functional.linear(*inputs)
+    gradients = [torch.autograd.grad(result.sin().sum(), inputs) for result in (ours, plain)]
+    torch.testing.assert_close([ours, gradients[0]], [plain, gradients[1]], atol=0.01, rtol=0)
+
+
+def test_the_training_order_computes_the_same_function():
+    network, _ = build([lw.Conv(4), lw.Pool(), lw.Conv(4), lw.Pool(2, "average")], Spec.of(1, 8, 8))
+    images = torch.randn(5, 1, 8, 8)
+    assert torch.equal(streamlined(network)(images), network(images))
+
+
+def test_bfloat16_needs_both_the_processor_and_enough_work(monkeypatch):
+    def dtype(native, work):
+        monkeypatch.setattr(device, "has_bfloat16", lambda _: native)
+        with device.precision(torch.device("cpu"), work):
+            return (torch.ones(2, 2) @ torch.ones(2, 2)).dtype
+
+    assert [dtype(True, 1e9), dtype(True, 1e4), dtype(False, 1e9)] == [
+        torch.bfloat16,
+        torch.float32,
+        torch.float32,
+    ]
+
+
+def test_multiplications_count_each_weight_at_each_position():
+    network = nn.Sequential(nn.Conv2d(2, 4, 3), nn.Flatten(), nn.Linear(36, 5))
+    assert device.multiplications(network, Spec.of(2, 5, 5)) == 4 * 2 * 9 * 9 + 36 * 5
+
+
+@pytest.mark.parametrize("change", augment.CHANGES)
+def test_each_change_varies_by_image_and_keeps_the_input(change):
+    torch.manual_seed(0)
+    images = torch.rand(1, 3, 16, 16).repeat(32, 1, 1, 1)
+    changed = augment.augment(images, [change])
+    assert changed.shape == images.shape
+    assert len(changed.unique(dim=0)) > 1
+    assert len(images.unique(dim=0)) == 1
+
+
+def test_shifts_move_whole_pixels():
+    image = torch.zeros(50, 1, 25, 25)
+    image[:, 0, 12, 12] = 1
+    places = augment.augment(image, ["shift"]).nonzero()[:, 2:]
+    assert len(places) == 50
+    assert (places - 12).abs().max() <= 2
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("shape", [(8, 8), (64,)])
+def test_a_model_trained_on_a_gpu_opens_on_the_cpu(digits, tmp_path, shape):
+    X, y = digits[0].reshape(-1, *shape), digits[1]
+    model = lw.Classifier(random_state=0).fit(X[:100], y[:100], X[100:])
+    assert next(model.network_.parameters()).is_cuda
+    model.save(tmp_path / "m.safetensors")
+    np.testing.assert_allclose(
+        lw.load(tmp_path / "m.safetensors").predict_proba(X), model.predict_proba(X), atol=0.01
+    )
