@@ -70,12 +70,13 @@ def mnist_sprint(protocol: Protocol) -> None:
         lw.Dense(128, batch_norm=True),
     ]
     header("MNIST to 99.0%", "Accuracy", "Time")
-    for epochs in range(1, 5):
+    settings = {"optimizer": "muon", "batch_size": 256, "learning_rate": 0.015, "augment": False}
+    for limit in (1.25, 1.5, 1.75, 2, 2.5, 3, 4, 6, 10):
         results = [
-            _fit(data, None, seed, layers=layers, epochs=epochs, augment=False)
+            _fit(data, None, seed, layers=layers, time_limit=limit, **settings)
             for seed in protocol.seeds
         ]
-        _report(f"layerwise, {epochs} epochs", results)
+        _report(f"layerwise, `time_limit={limit}`", results)
         if np.mean([score for score, _ in results]) >= 0.99:
             break
     _keras_convnet(data, protocol.seeds[0])

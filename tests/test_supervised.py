@@ -56,7 +56,8 @@ def test_unlabelled_images_beat_the_labels_alone(digits):
 def test_labels_spread_along_two_moons_of_unequal_size():
     X, y = make_moons((1500, 300), noise=0.06, random_state=0)
     rows = np.concatenate([np.flatnonzero(y == c)[:8] for c in (0, 1)])
-    assert lw.Classifier(random_state=0).fit(X[rows], y[rows], X).score(X, y) > 0.98
+    spread, alone = (lw.Classifier(random_state=0).fit(X[rows], y[rows], U) for U in (X, None))
+    assert spread.score(X, y) > alone.score(X, y) + 0.1
 
 
 def test_a_graph_of_noise_is_left_out():

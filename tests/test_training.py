@@ -15,7 +15,7 @@ from layerwise.models.tuning import streamlined
 from layerwise.training import augment, device, loop, run
 from layerwise.training.noise import dropout
 from layerwise.training.objective import Objective
-from layerwise.training.optimizer import Optimizer, Schedule
+from layerwise.training.optimizer import Optimizer, Schedule, orthogonalised
 
 
 class Mean(Objective):
@@ -62,6 +62,14 @@ def test_optimizer_matches_torch(name):
         reference.step()
         reference.zero_grad()
     torch.testing.assert_close(ours.weight, theirs.weight)
+
+
+def test_muon_steps_along_the_gradients_singular_vectors():
+    matrix = torch.randn(16, 72, generator=torch.Generator().manual_seed(0))
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    in_that_basis = left.T @ orthogonalised(matrix).float() @ right.T
+    torch.testing.assert_close(in_that_basis, torch.eye(16), atol=0.35, rtol=0)
+    assert in_that_basis.fill_diagonal_(0).abs().max() < 0.05
 
 
 def test_gradients_by_hand_train_as_autograd_does():

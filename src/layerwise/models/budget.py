@@ -7,7 +7,7 @@ from layerwise.training.device import multiplications, multiplications_per_secon
 from layerwise.training.run import Run
 
 # With no time limit the budget is fixed, so that a seed gives the same model on a busy machine.
-DEFAULT_WORK = 5e12
+DEFAULT_WORK = 4e12
 _EFFICIENCY = 0.6  # Of a whole training step, against its convolutions alone.
 
 

@@ -16,7 +16,11 @@ class Output(nn.Linear):
     """The top of a supervised network: logits, or the target at unit scale."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(input.flatten(1))
+        if self.training:
+            return super().forward(input.flatten(1))
+        # In float32 this long sum rounds differently with a row's position in the batch.
+        weight, bias = self.weight.double(), self.bias.double()
+        return nn.functional.linear(input.flatten(1).double(), weight, bias).float()
 
 
 def with_output(

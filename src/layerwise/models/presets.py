@@ -37,7 +37,7 @@ def mlp(size: Size) -> list[Layer]:
 def cnn(size: Size) -> list[Layer]:
     """Halves the image down to about 4x4. One width, which grows with the budget, sets the rest."""
     side = min(size.spec.space)
-    width = 16 * min(8, max(1, round(2 * (size.work / DEFAULT_WORK) ** 0.21)))
+    width = 16 * min(8, max(1, round(1.9 * (size.work / DEFAULT_WORK) ** 0.21)))
     layers: list[Layer] = []
     while side >= 48:
         layers.append(Conv(width // 2, 4, stride=2))

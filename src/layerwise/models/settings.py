@@ -10,7 +10,7 @@ from layerwise.errors import InputError, check_choice
 from layerwise.models.presets import Layers
 from layerwise.models.problem import Problem
 from layerwise.training.augment import CHANGES
-from layerwise.training.optimizer import Schedule, check_schedule
+from layerwise.training.optimizer import OPTIMIZERS, Schedule, check_schedule
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,8 @@ class Settings:
             check_choice(
                 "augment, unless it is a list of changes,", self.augment, ("auto", True, False)
             )
-        check_schedule(self.epochs, self.batch_size, self.learning_rate, self.optimizer)
+        check_schedule(self.epochs, self.batch_size, self.learning_rate)
+        check_choice("optimizer", self.optimizer, ("auto", *OPTIMIZERS))
 
     @property
     def is_automatic(self) -> bool:
@@ -54,8 +55,11 @@ class Settings:
     def schedule(
         self, epochs: float, batch_size: int, adamw_rate: float, weight_decay: float
     ) -> Schedule:
+        optimizer = self.optimizer
+        if optimizer == "auto":
+            optimizer = "muon" if self.layers == "auto" else "adamw"
         rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else adamw_rate)
-        return Schedule(epochs, self.batch_size or batch_size, rate, self.optimizer, weight_decay)
+        return Schedule(epochs, self.batch_size or batch_size, rate, optimizer, weight_decay)
 
 
 def batch_size_for(rows: int, most: int) -> int:

@@ -12,6 +12,7 @@ from layerwise.models.problem import Problem
 
 # The gain in held-out log-likelihood, in nats and in nats a label, that a table's graph must bring.
 _CONVINCING, _CONVINCING_PER_LABEL = 2.0, 0.02
+_DOUBT = 0.1
 
 
 class Opinion(NamedTuple):
@@ -34,7 +35,7 @@ def spread(graph: Graph, problem: Problem, known: np.ndarray | None = None) -> T
         sources, strength = sources - sources.mean(), torch.ones_like(sources)
     scores, reach = graph.spread(points, torch.cat([sources, strength], 1)).tensor_split([-1], 1)
     # Labels thin out in a large cluster; dividing by their reach keeps it from seeming unsure.
-    scores = scores / (reach.clamp(min=0) + 0.01 * reach.mean())
+    scores = scores / (reach.clamp(min=0) + 1e-3 * reach.mean())
     typical = scores[len(problem.labels) :].std(correction=0) + 1e-20
     return scores * ((2.0 if problem.has_classes else 0.7) / typical)
 
@@ -58,6 +59,8 @@ def second_opinion(
     opinion. A table's distances are often meaningless, so its graph must be clearly useful.
     """
     judge = Judge(problem)
+    if problem.has_classes:
+        first = Opinion(*(_humbled(scores, problem) for scores in first))
     opinions = [graph_opinion(graph, problem, fold) for graph in graphs]
     second = min(opinions, key=lambda opinion: judge.calibrate(opinion.held_out)[1])
     mix = judge.mix(first.held_out, second.held_out)
@@ -68,6 +71,12 @@ def second_opinion(
     # Squared errors have heavy tails, so chance gains are larger in regression.
     needed = (_CONVINCING + _CONVINCING_PER_LABEL * len(fold)) * (1 if problem.has_classes else 2)
     return mixed if gain > needed else None
+
+
+def _humbled(scores: Tensor, problem: Problem) -> Tensor:
+    """Far from the labels a model can be sure and wrong, so no class is ruled out entirely."""
+    prior = problem.offset.exp()
+    return torch.lerp((scores + problem.offset).softmax(1), prior, _DOUBT).log() - problem.offset
 
 
 def confident(scores: Tensor, problem: Problem, share: float) -> tuple[Tensor, Tensor]:

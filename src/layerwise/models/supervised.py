@@ -62,8 +62,10 @@ class Supervised(Layered):
         The working side of images in pixels; by default their own, up to 64.
     epochs, batch_size, learning_rate : number or None
         Of fine-tuning. `None` chooses from the data.
-    optimizer : {"adamw", "sgd"}
-        AdamW on a one-cycle schedule, or plain SGD with momentum 0.9 at a constant rate.
+    optimizer : {"auto", "adamw", "muon", "sgd"}
+        AdamW on a one-cycle schedule; the same with Muon for the kernels of 2-D and 3-D
+        convolutions; or plain SGD with momentum 0.9 at a constant rate. "auto" is "muon" for
+        `layers="auto"` and "adamw" otherwise.
     time_limit : float or None
         Seconds for the whole fit. Schedules and network size adapt to it.
     metric : str
@@ -106,7 +108,7 @@ class Supervised(Layered):
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
-        optimizer: str = "adamw",
+        optimizer: str = "auto",
         time_limit: float | None = None,
         metric: str = "auto",
         class_weight: str | Mapping[Any, float] | None = None,

@@ -42,7 +42,7 @@ class Survey:
     """The pool is the capped sample of unlabelled rows that labels may spread to."""
 
     def __init__(
-        self, problem: Problem, pretrained: nn.Sequential | None, has_pool: bool, run: Run
+        self, problem: Problem, pretrained: nn.Module | None, has_pool: bool, run: Run
     ) -> None:
         self.problem, self.pretrained, self.run = problem, pretrained, run
         # Classes follow the images' graph much further than they do a table's.

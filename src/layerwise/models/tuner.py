@@ -74,7 +74,7 @@ class Tuner:
         """Train on the spread labels; for images, spread them again as the features improve."""
         accuracy, scores = _accuracy(teacher.held_out, problem), teacher.pool + problem.offset
         if not self.is_image:
-            self._guess(scores, 0.8)
+            self._guess(scores, 0.5 + accuracy / 2)
             self._train(problem, 1 - self.top_up_share, "self-train")
             return
         for number, (share, kept) in enumerate(_ROUNDS):

@@ -24,7 +24,7 @@ def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, sp
 
 
 def outputs_of(
-    module: nn.Sequential, source: Source, spec: Spec, output: Spec, run: Run, reread: bool = True
+    module: nn.Module, source: Source, spec: Spec, output: Spec, run: Run, reread: bool = True
 ) -> Source:
     """A module's outputs as a source: stored if that pays and they fit, else made per batch.
 
@@ -33,6 +33,4 @@ def outputs_of(
     module.eval()
     if reread and not run.timed and len(source) * output.size <= _STORED_VALUES:
         return TensorSource(apply(module, source, run.rows(len(source)), spec))
-    if not len(module):
-        return source
     return ComputedSource(len(source), lambda rows: Batch(apply(module, source, rows, spec)))

@@ -1,22 +1,24 @@
-"""AdamW on a one-cycle schedule, and plain SGD with momentum.
+"""AdamW on a one-cycle schedule; Muon, which replaces it on kernels; plain SGD with momentum.
 
-Both call torch's fused kernels through its functional interface: building a `torch.optim.Optimizer`
-imports the compiler, which takes longer than a small fit.
+Torch's fused kernels are called through its functional interface: building a
+`torch.optim.Optimizer` imports the compiler, which takes longer than a small fit.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
-from layerwise.errors import check_choice, check_count, check_positive
+from layerwise.errors import check_count, check_positive
+from layerwise.training.device import has_bfloat16
 
-OPTIMIZERS = ("adamw", "sgd")
+OPTIMIZERS = ("adamw", "muon", "sgd")
 _WARM_UP = 0.12
 
 
@@ -28,7 +30,7 @@ class Schedule:
     batch_size: int
     learning_rate: float
     optimizer: str = "adamw"
-    weight_decay: float = 0.0  # AdamW's, on weight matrices and kernels only.
+    weight_decay: float = 0.0  # On matrices and kernels; plain SGD has none.
     momentum: float = 0.9
 
     def rate_at(self, progress: float) -> float:
@@ -48,55 +50,74 @@ def epochs_for(
     return max(least, math.ceil(steps[0] / batches), min(most, steps[1] // batches))
 
 
-def check_schedule(
-    epochs: object, batch_size: object, learning_rate: object, optimizer: object = "adamw"
-) -> None:
+def check_schedule(epochs: object, batch_size: object, learning_rate: object) -> None:
     """Check a user's settings, where `None` leaves the choice to the library."""
     check_count("epochs", epochs, optional=True)
     check_count("batch_size", batch_size, optional=True)
     check_positive("learning_rate", learning_rate)
-    check_choice("optimizer", optimizer, OPTIMIZERS)
 
 
 class Optimizer:
     def __init__(self, parameters: Iterable[nn.Parameter], schedule: Schedule) -> None:
         """Takes those of the parameters that have a gradient now."""
         self.schedule = schedule
-        parameters = [p for p in parameters if p.grad is not None]
-        self.groups = [
-            _Group(members, decay)
-            for members, decay in (
-                ([p for p in parameters if p.ndim > 1], schedule.weight_decay),
-                ([p for p in parameters if p.ndim <= 1], 0.0),
-            )
-            if members
-        ]
+        members: dict[tuple[Any, float], list[Tensor]] = defaultdict(list)
+        for parameter in parameters:
+            if parameter.grad is not None:
+                is_kernel = schedule.optimizer == "muon" and parameter.ndim > 3
+                rule = _sgd if schedule.optimizer == "sgd" else _muon if is_kernel else _adamw
+                members[rule, schedule.weight_decay * (parameter.ndim > 1)].append(parameter)
+        self.groups = [(rule, _Group(group, decay)) for (rule, decay), group in members.items()]
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients, then clear them."""
-        for group in self.groups:
-            gradients = [cast(torch.Tensor, p.grad) for p in group.parameters]
-            if self.schedule.optimizer == "sgd":
-                sgd(
-                    group.parameters, gradients, list(group.means), fused=True, lr=rate,
-                    momentum=self.schedule.momentum, weight_decay=0.0, dampening=0.0,
-                    nesterov=False, maximize=False,
-                )  # fmt: skip
-            else:
-                adamw(
-                    group.parameters, gradients, group.means, group.squares, [], group.steps,
-                    fused=True, lr=rate, beta1=self.schedule.momentum, beta2=0.97, eps=1e-8,
-                    weight_decay=group.decay, amsgrad=False, maximize=False,
-                )  # fmt: skip
-            for parameter in group.parameters:
-                parameter.grad = None
+        for rule, group in self.groups:
+            rule(group, [cast(Tensor, p.grad) for p in group.weights], rate, self.schedule.momentum)
+            for weight in group.weights:
+                weight.grad = None
 
 
 class _Group:
-    def __init__(self, parameters: list[nn.Parameter], decay: float) -> None:
-        self.parameters: list[torch.Tensor] = list(parameters)
-        self.decay = decay
-        self.means = [torch.zeros_like(p) for p in parameters]
-        self.squares = [torch.zeros_like(p) for p in parameters]
-        self.steps = [p.new_zeros(()) for p in parameters]
+    def __init__(self, weights: list[Tensor], decay: float) -> None:
+        self.weights, self.decay = weights, decay
+        self.means = [torch.zeros_like(weight) for weight in weights]
+        self.squares = [torch.zeros_like(weight) for weight in weights]
+        self.steps = [weight.new_zeros(()) for weight in weights]
+
+
+def _sgd(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
+    sgd(
+        group.weights, gradients, list(group.means), fused=True, lr=rate, momentum=momentum,
+        weight_decay=0.0, dampening=0.0, nesterov=False, maximize=False,
+    )  # fmt: skip
+
+
+def _adamw(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
+    adamw(
+        group.weights, gradients, group.means, group.squares, [], group.steps, fused=True,
+        lr=rate, beta1=momentum, beta2=0.97, eps=1e-8, weight_decay=group.decay, amsgrad=False,
+        maximize=False,
+    )  # fmt: skip
+
+
+def _muon(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
+    """Step equally far along every direction of a kernel's momentum, about as far as AdamW."""
+    for weight, gradient, mean in zip(group.weights, gradients, group.means, strict=True):
+        mean.lerp_(gradient, 1 - momentum)
+        direction = gradient.lerp_(mean, momentum).movedim(1, -1)
+        update = orthogonalised(direction.flatten(1))
+        size = 0.2 * max(update.shape) ** 0.5
+        weight.mul_(1 - rate * group.decay)
+        weight.sub_(update.view(direction.shape).movedim(-1, 1), alpha=rate * size)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """The matrix with its singular values brought near 1, by Newton-Schulz iterations."""
+    matrix = matrix / (matrix.norm() + 1e-12)
+    matrix = matrix.bfloat16() if has_bfloat16(matrix.device) else matrix
+    for _ in range(4):
+        gram = matrix @ matrix.T
+        polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        matrix = torch.addmm(matrix, polynomial, matrix, beta=3.4445)
+    return matrix
