@@ -134,6 +134,7 @@ def test_regression_with_overrides_and_a_test_set(cli, customers):
     assert all(
         line in notices for line in ("Task: regress", "Categories: visits, plan", "Dropped: churn")
     )
+    assert "100% of the test rows are copies" in notices
     assert "ridge regression" in out.partition("On the 160 test rows")[2]
     assert json.loads(cli("evaluate", MODEL, "t.csv", "--json")[1])["r2"] > 0.95
 

@@ -78,6 +78,21 @@ def test_copies_cannot_make_noise_look_learnable(layers, shape):
     assert result.high - result.low > 0.13
 
 
+def test_one_label_a_class_gives_a_model_but_no_estimate(digits):
+    X, y = digits
+    rows = np.unique(y, return_index=True)[1]
+    with pytest.warns(lw.LayerwiseWarning, match="no estimate"):
+        model = lw.Classifier(random_state=0).fit(X[rows], y[rows], X[100:600])
+    assert np.isnan(model.estimate_.score)
+    assert model.score(X[600:], y[600:]) > 0.7
+
+
+def test_a_class_that_could_not_be_scored_widens_balanced_accuracy():
+    X, y = np.random.default_rng(0).normal(size=(200, 3)), np.arange(200) == 0
+    result = lw.Classifier("mlp", epochs=2, random_state=0).fit(X, y).estimate_
+    assert result.low < result.score <= 0.5 < result.high
+
+
 def test_splits_are_stratified_and_keep_groups_whole():
     labels, groups = np.repeat([0, 1, 2], [80, 40, 2]), np.arange(122) // 2
     folds, held = (

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import layerwise as lw
-from layerwise.data.readers import Options, read_data
+from layerwise.data.readers import Dialect, Options, read_data
 
 CLEAN = "name,price,kind\ncafé,1234.5,a\nthé,0.25,b\nNone,7,a\n"
 
@@ -58,11 +58,28 @@ def test_a_missing_header_is_noticed(tmp_path, first, columns):
     assert list(read(tmp_path, first + "\n" + "50,a\n38,b\n" * 10).X) == columns
 
 
+def test_a_row_named_total_is_kept_unless_it_adds_up(tmp_path):
+    assert len(read(tmp_path, "part,cost\nnut,2\nbolt,3\nSUM,9\n").X) == 3
+
+
+def test_a_list_in_one_column_does_not_change_anothers_numbers(tmp_path):
+    data = read(tmp_path, 'w,tags,code,y\n1.250,"1,2",1 2,1\n2.375,"2,3",12,1.0\n', target="y")
+    assert (data.X.w.tolist(), data.X.code.tolist()) == (["1.250", "2.375"], ["1 2", "12"])
+    assert data.y.tolist() == ["1", "1"]
+
+
+def test_the_training_file_settles_what_a_small_file_leaves_unclear(tmp_path):
+    like = read(tmp_path, "400;417;y\n0,5;1,25;a\n1,5;2,25;b\n", target="y").layout
+    for content in ("400;417\n1,234;1,001\n", "1,234;1,001\n"):
+        data = read(tmp_path, content, target="y", needs_target=False, like=like)
+        assert data.X.to_dict("list") == {"400": ["1.234"], "417": ["1.001"]}
+
+
 def test_an_ambiguous_decimal_mark_names_the_option(tmp_path):
     content = "a;b\n3.750;x\n1.200;y\n"
     with pytest.raises(lw.InputError, match=r"'3\.750'.*--decimal"):
         read(tmp_path, content)
-    assert read(tmp_path, content, decimal=",").X.a.tolist() == ["3750", "1200"]
+    assert read(tmp_path, content, dialect=Dialect(decimal=",")).X.a.tolist() == ["3750", "1200"]
 
 
 @pytest.mark.parametrize(
@@ -71,8 +88,9 @@ def test_an_ambiguous_decimal_mark_names_the_option(tmp_path):
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("a,b,c\n1,2,3\n4,5\n7,8,9\n", "Line 3 of .* has 2 cells"),
-        ('a,b\n1,2\n3,"x\n5,6\n', "quote .* line 3"),
+        ('a,b\n1,2\n3,"x\n5,6\n', "quote.* line 3"),
         ("a,a\n1,2\n", "several columns named 'a'"),
+        ("a,b\n1,\0\n2,3\n", "not a text file"),
         (bytes(range(256)) * 4, "not a text file"),
     ],
 )

@@ -45,6 +45,11 @@ def test_each_preset_learns_digits(digits, preset):
     assert model.transform(X[:3]).shape == (3, len(model.get_feature_names_out()))
 
 
+def test_a_few_epochs_on_a_few_images_give_a_working_model(digits):
+    X, y = digits
+    assert lw.Classifier(epochs=10, random_state=0).fit(X[:100], y[:100]).score(X, y) > 0.75
+
+
 def test_unlabelled_images_beat_the_labels_alone(digits):
     X, y = digits
     model = lw.Classifier(random_state=0).fit(X[:1300], hide(y[:1300], 50))

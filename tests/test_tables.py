@@ -78,6 +78,12 @@ def test_columns_are_found_by_name(customers):
         encoder.encode(X.drop(columns="plan"))
 
 
+def test_numbered_columns_are_found_by_their_numbers():
+    frame = pd.DataFrame({0: [1.0, 2, 4], 1: pd.to_timedelta([5, 1, 2], "h")})
+    assert torch.equal(encoded(learn(frame), frame[[1, 0]]), encoded(learn(frame), frame))
+    assert learn(frame).spec.shape == (2,)
+
+
 def test_blanks_and_new_categories_at_predict_come_from_training_alone():
     encoder = learn(pd.DataFrame({"x": [1.0, 2, 6], "c": ["a", "b", "a"]}))
     new = pd.DataFrame({"x": [None, 3, 100], "c": ["z", "y", None]})

@@ -41,6 +41,10 @@ Encoding = Annotated[
 Decimal = Annotated[
     str | None, Option(metavar="MARK", help="A table's decimal mark, '.' or ',', if it is unclear.")
 ]
+Header = Annotated[
+    bool | None,
+    Option("--header/--no-header", help="Whether a table's first row names its columns."),
+]
 
 
 @app.command()
@@ -115,6 +119,7 @@ def train(
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "auto",
     encoding: Encoding = None,
     decimal: Decimal = None,
+    header: Header = None,
 ) -> None:
     """Fit a model, and say whether it beats a shallow one."""
     arguments = dict(locals())
@@ -132,11 +137,12 @@ def predict(
     keep: Keep = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    header: Header = None,
 ) -> None:
     """Write a prediction for each row or image, as CSV."""
     from layerwise.cli import use
 
-    use.predict(use.Job(model, data, encoding, decimal, out, keep or []), proba)
+    use.predict(use.Job(model, data, encoding, decimal, header, out, keep or []), proba)
 
 
 @app.command()
@@ -150,11 +156,12 @@ def evaluate(
     json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    header: Header = None,
 ) -> None:
     """Score a model on labelled data."""
     from layerwise.cli import use
 
-    use.evaluate(use.Job(model, data, encoding, decimal), target, json)
+    use.evaluate(use.Job(model, data, encoding, decimal, header), target, json)
 
 
 @app.command()
@@ -171,11 +178,12 @@ def embed(
     keep: Keep = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
+    header: Header = None,
 ) -> None:
     """Write the learned features of each row or image."""
     from layerwise.cli import use
 
-    use.embed(use.Job(model, data, encoding, decimal, out, keep or []), layer)
+    use.embed(use.Job(model, data, encoding, decimal, header, out, keep or []), layer)
 
 
 def main() -> None:

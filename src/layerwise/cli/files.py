@@ -35,7 +35,7 @@ def about(*paths: Path | None) -> Iterator[None]:
 
 
 def read(path: Path, options: Options) -> Data:
-    check_choice("--decimal", options.decimal, (None, ".", ","))
+    check_choice("--decimal", options.dialect.decimal, (None, ".", ","))
     with about(path):
         data = read_data(path, options)
     for note in data.notes:

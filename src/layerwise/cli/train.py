@@ -1,27 +1,21 @@
 """`layerwise train`."""
 
 import dataclasses
-import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from layerwise.cli import use
-from layerwise.cli.display import show_comparison, show_recall
+from layerwise.cli.contest import compare, fit
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
-from layerwise.data.readers import Data, Options
-from layerwise.data.targets import Quantity, given_labels
+from layerwise.data.readers import Data, Dialect, Layout, Options
+from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, check_choice
 from layerwise.models import Classifier, Regressor, Stack
-from layerwise.models.baselines import try_baselines, with_test_set
-from layerwise.models.estimate import estimate
-from layerwise.models.supervised import Trial
-from layerwise.models.verdict import verdict
 
 _MOST_CLASSES_AS_NUMBERS = 20
 
@@ -47,33 +41,19 @@ class Request:
     device: str
     encoding: str | None
     decimal: str | None
+    header: bool | None
 
 
 def run(request: Request) -> None:
     check_choice("--task", request.task, ("auto", "classify", "regress", "features"))
     check_output(request.out, (request.data, request.unlabeled, request.test))
     types = _types(request)
-    paths = [name for name, type in types.items() if type == "path"]
-    options = Options(
-        target=request.target,
-        kind=request.kind,
-        path_column=paths[0] if paths else None,
-        encoding=request.encoding,
-        decimal=request.decimal,
-        without=[path for path in (request.unlabeled, request.test) if path],
-    )
-    data = read(request.data, options)
-    others = dataclasses.replace(options, without=())
-    more = (
-        request.unlabeled
-        and read(request.unlabeled, dataclasses.replace(others, needs_target=False)).X
-    )
-    test = read(request.test, others) if request.test else None
+    data, more, test = _read_all(request, types)
     with about(request.data):
         types = {data.column(name): type for name, type in types.items()}
         task = _task(request, data)
-    if test and (task == "features" or test.y is None or test.y.isna().all()):
-        raise InputError(f"--test needs labels, both in {request.data} and in {request.test}.")
+    if test and task == "features":
+        raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
     settings: dict[str, Any] = {
         "layers": request.layers,
         "kind": request.kind,
@@ -88,52 +68,48 @@ def run(request: Request) -> None:
     if task == "features":
         with about(request.data, request.unlabeled):
             stack = Stack(**settings).fit(data.X, X_unlabeled=more)
-        _save(stack, request.out)
-        print(
-            f"Learned {stack._n_features_out:,} features. To write them: "
-            f"layerwise embed {request.out} {request.data}"
-        )
+        _save(stack, data, request.out)
+        command = f"layerwise embed {request.out} {request.data}"
+        print(f"Learned {stack._n_features_out:,} features. To write them: {command}")
         return
     model = (Classifier if task == "classify" else Regressor)(metric=request.metric, **settings)
+    y = use.labels_for(model, data)
+    if test:
+        with about(request.data):
+            classes = Classes.learn(given_labels(y)[1]) if task == "classify" else None
+        with about(request.test):
+            use.check_labels(test.y, classes)
     with about(request.data, request.unlabeled):
-        trial = fit(model, data.X, use.labels_for(model, data), more)
-    _save(model, request.out)
+        trial = fit(model, data.X, y, more)
+    _save(model, data, request.out)
     with about(request.test):
         compare(model, trial, (test.X, use.labels_for(model, test)) if test else None)
 
 
-def fit(model: Classifier | Regressor, X: Any, y: Any, unlabeled: Any = None) -> Trial:
-    start = time.perf_counter()
-    trial = model._fit(X, y, unlabeled)
-    tell(f"Trained in {time.perf_counter() - start:.1f} s")
-    return trial
+def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data | None]:
+    """The training data, any unlabelled rows, and any test data, read alike."""
+    path_column = next((name for name, type in types.items() if type == "path"), None)
+    options = Options(
+        target=request.target,
+        kind=request.kind,
+        dialect=Dialect(request.encoding, request.decimal, request.header),
+        like=Layout(path_column=path_column, id_column=request.id),
+        without=[path for path in (request.unlabeled, request.test) if path],
+    )
+    data = read(request.data, options)
+    if request.target and not data.layout.names:
+        raise InputError(f"--target names a table's column, but {request.data} is not a table.")
+    options = dataclasses.replace(options, like=data.layout, without=())
+    more = (
+        request.unlabeled
+        and read(request.unlabeled, dataclasses.replace(options, needs_target=False)).X
+    )
+    return data, more, read(request.test, options) if request.test else None
 
 
-def compare(model: Classifier | Regressor, trial: Trial, test: tuple[Any, Any] | None) -> None:
-    """Print the network beside shallow models. A test set, if there is one, settles the verdict."""
-    tell("Trying shallow models on the same labels")
-    ours, target = model.estimate_, model.target_
-    decode = target.decode if isinstance(target, Quantity) else np.asarray
-    baselines = try_baselines(*trial, ours.metric, decode)
-    show_comparison(f"Expected on new data, by {ours.method}", ours, baselines)
-    if test is not None:
-        X, y = test
-        predictions, rows = use.checked_predictions(model, X, y)
-        ours = estimate(predictions, ours.metric, "the test set")
-        labels = torch.tensor(target.encode(given_labels(y)[1]))
-        source, positions = model._encode(X)
-        baselines = try_baselines(
-            *with_test_set(trial.problem, source, positions[rows], labels), ours.metric, decode
-        )
-        show_comparison(f"On the {len(rows):,} test rows", ours, baselines)
-    if isinstance(model, Classifier):
-        recalls = {"layerwise": ours.recall} | {b.name: b.estimate.recall for b in baselines[1:]}
-        show_recall(model.classes_.tolist(), recalls)
-    print(f"\n{verdict(ours, baselines)}")
-
-
-def _save(model: Classifier | Regressor | Stack, path: Path) -> None:
+def _save(model: Classifier | Regressor | Stack, data: Data, path: Path) -> None:
     replaced = path.exists()
+    model.layout_ = data.layout
     model.save(path)
     tell(f"Saved the model as {path}" + ", in place of the file that was there" * replaced)
 
@@ -169,14 +145,15 @@ def _task(request: Request, data: Data) -> str:
 
 def _are_quantities(labels: pd.Series) -> bool:
     """Fractions are; so are many whole numbers, unless they look like codes or numbered classes."""
-    words = cells.factorize(labels)[1]
+    codes, words = cells.factorize(labels)
     values = cells.numbers(words)
     values = values[np.isfinite(values)]
     if len(values) <= max(2, 0.8 * len(words)) or cells.are_codes(words):
         return False
     if (values != np.round(values)).any():
         return True
-    repeats = labels.count() / len(values)
-    if values.min() in (0, 1) and values.max() - values.min() == len(values) - 1:
-        return len(values) > _MOST_CLASSES_AS_NUMBERS and repeats < 2
-    return len(values) > _MOST_CLASSES_AS_NUMBERS or repeats < 2
+    counts = np.bincount(codes[codes >= 0])
+    is_numbering = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    if len(values) <= _MOST_CLASSES_AS_NUMBERS:
+        return not is_numbering and counts.mean() < 2
+    return not is_numbering or counts.mean() < 2 or counts.max() > 10 * counts.min()

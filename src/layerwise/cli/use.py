@@ -1,5 +1,6 @@
 """The commands that use a saved model: `predict`, `evaluate` and `embed`."""
 
+import dataclasses
 import json
 import math
 from collections.abc import Sequence
@@ -13,13 +14,14 @@ from scipy.special import softmax
 
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell, write_csv
-from layerwise.data.readers import Data, Options
+from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.table import TableEncoder, find_column
+from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
 from layerwise.files import replacing
 from layerwise.models import Classifier, Regressor, load
 from layerwise.models.layered import Layered
-from layerwise.models.metrics import METRICS, Predictions, metric_names, recalls
+from layerwise.models.metrics import METRICS, metric_names, recalls
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Job:
     data: Path
     encoding: str | None
     decimal: str | None
+    header: bool | None
     out: Path | None = None
     keep: Sequence[str] = ()
 
@@ -37,7 +40,7 @@ def predict(job: Job, proba: bool) -> None:
     model = _supervised(job.model)
     if proba and isinstance(model, Regressor):
         raise InputError(f"--proba is for classes, but {job.model} predicts a number.")
-    data = _read_for(model, job, model.target_.name, needs_target=False)
+    data = _read_for(model, job)
     with about(job.data):
         if isinstance(model, Regressor):
             columns = {"prediction": model.predict(data.X)}
@@ -54,12 +57,12 @@ def predict(job: Job, proba: bool) -> None:
                     f"p_{name}": column
                     for name, column in zip(model.classes_, probabilities.T, strict=True)
                 }
-        write_csv(_keyed(pd.DataFrame(columns), model, data, job.keep), job.out)
+        write_csv(_keyed(pd.DataFrame(columns), data, job.keep), job.out)
 
 
 def evaluate(job: Job, target: str | None, as_json: bool) -> None:
     model = _supervised(job.model)
-    data = _read_for(model, job, target or model.target_.name, needs_target=True)
+    data = _read_for(model, job, target, needs_target=True)
     with about(job.data):
         result = _scores(model, data)
     if as_json:
@@ -71,12 +74,7 @@ def evaluate(job: Job, target: str | None, as_json: bool) -> None:
 def embed(job: Job, layer: int) -> None:
     check_output(job.out, (job.model, job.data))
     model = load(job.model)
-    data = _read_for(
-        model,
-        job,
-        model.target_.name if isinstance(model, Classifier | Regressor) else None,
-        needs_target=False,
-    )
+    data = _read_for(model, job)
     with about(job.data):
         features = (
             model.transform(data.X, layer)
@@ -85,7 +83,7 @@ def embed(job: Job, layer: int) -> None:
         )
         frame = pd.DataFrame(features).add_prefix("feature_")
         if job.out is None or job.out.suffix.lower() != ".npy":
-            write_csv(_keyed(frame, model, data, job.keep), job.out)
+            write_csv(_keyed(frame, data, job.keep), job.out)
             return
     with replacing(job.out) as file:
         np.save(file, frame.set_axis(data.readable).reindex(range(len(data.cells))).to_numpy())
@@ -96,27 +94,22 @@ def labels_for(model: Classifier | Regressor, data: Data) -> pd.Series | None:
     return data.numeric_y if isinstance(model, Regressor) and data.numeric_y is not None else data.y
 
 
-def checked_predictions(
-    model: Classifier | Regressor, X: Any, labels: Any
-) -> tuple[Predictions, np.ndarray]:
-    """The predictions for the labelled rows and their positions, with a word on unknown classes."""
-    if labels is None:
+def check_labels(labels: Any, classes: Classes | None) -> None:
+    """Refuse labels that nothing can be scored against, and warn of classes new to the model."""
+    if labels is None or not len(given := given_labels(labels)[1]):
         raise InputError("There are no labels to score against; name their column with --target.")
-    predictions, rows = model._predictions(X, labels)
-    if (
-        isinstance(model, Classifier)
-        and (unknown := predictions.truth == len(model.classes_)).any()
-    ):
-        names = listing(map(repr, pd.unique(np.asarray(labels)[rows[unknown]]).tolist()))
+    if classes is not None and (unknown := classes.encode(given) == classes.n_outputs).any():
+        names = listing(map(repr, given[unknown].unique().tolist()))
         if unknown.all():
-            known = listing(map(repr, model.classes_.tolist()))
-            raise InputError(f"None of these labels ({names}) is a class of the model ({known}).")
-        warn(f"{unknown.sum():,} rows count as wrong: training did not see their class ({names}).")
-    return predictions, rows
+            known = listing(map(repr, classes.values.tolist()))
+            raise InputError(f"None of these labels ({names}) is a class in training ({known}).")
+        warn(f"{unknown.sum():,} rows count as wrong: training has no such class ({names}).")
 
 
 def _scores(model: Classifier | Regressor, data: Data) -> dict[str, Any]:
-    predictions, rows = checked_predictions(model, data.X, labels_for(model, data))
+    labels = labels_for(model, data)
+    check_labels(labels, model.target_ if isinstance(model, Classifier) else None)
+    predictions, rows = model._predictions(data.X, labels)
     names = metric_names(isinstance(model, Classifier))
     result: dict[str, Any] = {"rows": len(rows)} | {
         name: METRICS[name].compute(predictions) for name in names
@@ -135,30 +128,33 @@ def _supervised(path: Path) -> Classifier | Regressor:
     return model
 
 
-def _read_for(model: Any, job: Job, target: str | None, needs_target: bool) -> Data:
-    data = read(
-        job.data,
-        Options(target, needs_target, model.encoder_.kind, None, job.encoding, job.decimal),
-    )
-    if not data.has_header and not needs_target and data.cells.shape[1] == model.n_features_in_:
-        # The target's column is absent, so the others have moved up: they count by position.
-        data = read(
-            job.data, Options(None, False, model.encoder_.kind, None, job.encoding, job.decimal)
+def _read_for(model: Any, job: Job, target: str | None = None, needs_target: bool = False) -> Data:
+    encoder = model.encoder_
+    columns = encoder.columns if isinstance(encoder, TableEncoder) and encoder.named else ()
+    like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
+    guessed_id = next((column.name for column in columns if column.type == "id"), None)
+    like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
+    if isinstance(model, Classifier | Regressor):
+        target = target or model.target_.name
+    dialect = Dialect(job.encoding, job.decimal, job.header)
+    data = read(job.data, Options(target, needs_target, encoder.kind, dialect, like))
+    if (
+        encoder.kind == "image"
+        and isinstance(data.X, pd.DataFrame)
+        and data.X.shape[1] != encoder.spec.size
+    ):
+        raise InputError(
+            f"{job.model} reads images, but no column of {job.data} lists image files."
         )
-        data.X = data.X.set_axis(range(data.X.shape[1]), axis=1)
     return data
 
 
-def _keyed(results: pd.DataFrame, model: Any, data: Data, keep: Sequence[str]) -> pd.DataFrame:
+def _keyed(results: pd.DataFrame, data: Data, keep: Sequence[str]) -> pd.DataFrame:
     """A row for every input, readable or not, after its key and the columns to keep."""
-    names = [data.key] if data.key else []
-    if isinstance(model.encoder_, TableEncoder):
-        ids = [column.name for column in model.encoder_.columns if column.type == "id"]
-        names += [
-            data.column(name)
-            for name in ids
-            if find_column(name, list(data.cells.columns)) is not None
-        ]
+    wanted = filter(None, (data.key, data.layout.id_column))
+    names = [
+        data.column(name) for name in wanted if find_column(name, list(data.cells)) is not None
+    ]
     keys = data.cells[list(dict.fromkeys([*names, *map(data.column, keep)]))].reset_index(drop=True)
     if not names and "row" not in keys:
         keys.insert(0, "row", keys.index + 1)

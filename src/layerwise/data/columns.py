@@ -62,6 +62,8 @@ class Column:
     def _values(self, cells: pd.Series) -> np.ndarray:
         if self.type == "number" and read.is_numeric(cells):
             return cells.to_numpy(np.float64, na_value=np.nan)
+        if cells.dtype.kind == "m":
+            return cells.dt.total_seconds().to_numpy(np.float64, na_value=np.nan)
         if self.type != "number" and cells.dtype.kind == "M":
             return read.days_since_1970(cells)
         codes, words = read.factorize(cells)
@@ -86,6 +88,8 @@ def learn_column(name: str, cells: pd.Series, type: str | None, may_be_id: bool)
         raise InputError(f"Complex data not supported: column {name!r}.")
     if cells.dtype.kind == "M" and type != "category":
         return Column(name, "date")
+    if cells.dtype.kind == "m" and type != "category":
+        return Column(name, "number")
     if read.is_numeric(cells) and type in (None, "number"):
         values = cells.to_numpy(np.float64, na_value=np.nan)
         return Column(name, type or _numeric_type(name, values[~np.isnan(values)], may_be_id))

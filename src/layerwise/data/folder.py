@@ -9,6 +9,7 @@ from layerwise.data.kinds import is_image_path
 from layerwise.errors import InputError, listing
 
 _UNLABELLED = ("unsorted", "unlabeled", "unlabelled")
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation"}
 _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__")
 
 
@@ -34,6 +35,11 @@ def read_folder(
                 labels.append(label)
             else:
                 others[Path(path).suffix.lower() or "no extension"] += 1
+    if len(classes := set(labels) - {None}) > 1 and {str(c).lower() for c in classes} <= _SPLITS:
+        raise InputError(
+            f"The folders in {root} look like parts of a data set, not classes: "
+            "name the one to read, and give another to --test."
+        )
     passed_over = listing(f"{count:,} {suffix}" for suffix, count in others.most_common())
     if not paths:
         raise InputError(

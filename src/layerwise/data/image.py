@@ -68,13 +68,14 @@ class ImageEncoder(Encoder):
     def encode(self, data: Any, owner: str = "the model") -> Source:
         if isinstance(data, np.ndarray):
             images = _channels_first(data)
+            self._check_scale(images[:: max(1, len(images) // _SURVEYED)])
             parts = [self._stored(images[i : i + 4096], "X") for i in range(0, len(images), 4096)]
         else:
             size = max(self.shape[1:])
+            if isinstance(data[0], np.ndarray):
+                self._check_scale(np.concatenate([np.ravel(image) for image in data[:16]]))
             parts = _each(data, lambda item: self._stored(_pixels(item, size).values[None], item))
         stored = torch.from_numpy(np.concatenate(parts))
-        if self.dtype == "float32":
-            self._check_range(stored)
         return TensorSource(stored, low=self.low, gain=1 / (self.high - self.low))
 
     def _stored(self, images: np.ndarray, origin: Any) -> np.ndarray:
@@ -83,16 +84,6 @@ class ImageEncoder(Encoder):
         if images.dtype.kind == "f":
             if np.isinf(images).any():
                 raise InputError(f"{origin} holds infinite pixel values.")
-            if (
-                self.dtype != "float32"
-                and self.high > 1
-                and images.max() <= 1
-                and (images % 1).any()
-            ):
-                raise InputError(
-                    f"{origin} has pixel values from 0 to 1, but the model was trained on values "
-                    f"up to {self.high:g}: scale them as in training."
-                )
             images = np.nan_to_num(images, nan=self.low)
         if given != channels and given != 1 and (given, channels) != (3, 1):
             raise InputError(
@@ -109,12 +100,18 @@ class ImageEncoder(Encoder):
             images = _convert(resized.numpy(), self.dtype)
         return images if images.shape[1] == channels else np.repeat(images, channels, axis=1)
 
-    def _check_range(self, stored: torch.Tensor) -> None:
-        if (typical := float(stored[:_SURVEYED].mean())) > self.high + 10 * (self.high - self.low):
+    def _check_scale(self, sample: np.ndarray) -> None:
+        """Catch images that were divided by 255 for training or for prediction, not both."""
+        sample = sample[np.isfinite(sample)]
+        if not sample.size or sample.min() < 0 or self.low < 0:
+            return
+        too_dim = self.high >= 8 and sample.max() <= 1 and (sample % 1.0).any()
+        too_bright = self.dtype == "float32" and sample.mean() > 10 * self.high
+        if too_dim or too_bright:
             raise InputError(
-                f"These images have pixel values around {typical:.3g}, "
-                "but the model was trained on "
-                f"values from {self.low:.3g} to {self.high:.3g}: scale them as in training."
+                f"These images have values from {sample.min():.3g} to {sample.max():.3g}, "
+                f"but those in training went from {self.low:.3g} to {self.high:.3g}: "
+                "scale them as in training."
             )
 
     def decode(self, values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Numbers as files write them: decimal commas, thousands separators, currency and percent signs."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,7 @@ import pandas as pd
 from layerwise.data import cells
 from layerwise.errors import InputError
 
-_DECORATION = re.compile(r"[$€£¥%\s'\u2019]")
+_SIGNS = re.compile(r"\s*[$€£¥%]\s*|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _WRITTEN = {
     ".": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:,\d{3})+|\d*)(?:\.\d*)?(?:[eE][-+]?\d+)?"),
     ",": re.compile(r"[-+]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d*)(?:,\d*)?(?:[eE][-+]?\d+)?"),
@@ -16,55 +18,61 @@ _WRITTEN = {
 _SURVEYED_WORDS = 2000
 
 
-def plain_numbers(frame: pd.DataFrame, delimiter: str, decimal: str | None) -> pd.DataFrame:
-    """The table with its numeric columns rewritten as Python reads them."""
-    columns: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-    marks: dict[str, set[str]] = {}
-    unclear: dict[str, str] = {}
-    for name, column in frame.items():
-        codes, words = pd.factorize(column.to_numpy())
-        sample = [
-            _bare(word)
-            for word in words[:_SURVEYED_WORDS]
-            if word.strip().lower() not in cells.BLANK_WORDS
-        ]
-        fits = [
-            {mark for mark, pattern in _WRITTEN.items() if word and pattern.fullmatch(word)}
-            for word in sample
-        ]
-        if sum(map(bool, fits)) > 2 / 3 * len(fits):
-            columns[name] = codes, words
-            marks[name] = set().union(*(fit for fit in fits if len(fit) == 1))
-            unclear[name] = next(
-                (
-                    w
-                    for w, fit in zip(sample, fits, strict=True)
-                    if len(fit) == 2 and re.search("[.,]", w)
-                ),
-                "",
-            )
-    in_file = set().union(*marks.values())
+class _Evidence(NamedTuple):
+    marks: set[str]  # Decimal marks that some cell proves.
+    unclear: str  # A cell, if any, that reads differently under each mark.
+
+
+def plain_numbers(
+    frame: pd.DataFrame, delimiter: str, decimal: str | None, usual: str | None
+) -> tuple[pd.DataFrame, str | None]:
+    """The table with its numbers rewritten as Python reads them, and its decimal mark if known.
+
+    `decimal` is the user's word. `usual` is the mark of a file like this one, and settles a doubt.
+    """
+    coded = {name: pd.factorize(column.to_numpy()) for name, column in frame.items()}
+    numeric = {name: found for name, (_, words) in coded.items() if (found := _survey(words))}
+    proven = {mark for evidence in numeric.values() for mark in evidence.marks}
+    in_file = decimal or (proven.pop() if len(proven) == 1 else usual)
     frame = frame.copy()
-    for name, (codes, words) in columns.items():
-        found = marks[name] or in_file
-        mark = decimal or (next(iter(found)) if len(found) == 1 else ".")
-        is_open = not decimal and len(found) != 1 and unclear[name]
-        if is_open and (delimiter == ";" or (delimiter == "\t" and "," in unclear[name])):
+    for name, (marks, unclear) in numeric.items():
+        mark = decimal or (next(iter(marks)) if len(marks) == 1 else in_file)
+        if not (decimal or marks) and delimiter == "," and "," not in unclear:
+            mark = "."  # Among commas, a quoted "1,2" elsewhere is as likely a list as a number.
+        if unclear and not mark and (delimiter == ";" or (delimiter == "\t" and "," in unclear)):
             raise InputError(
-                f"In column {name!r}, {unclear[name]!r} could have a decimal mark or a thousands "
+                f"In column {name!r}, {unclear!r} could have a decimal mark or a thousands "
                 "separator: say which mark is decimal with --decimal . or --decimal ,"
             )
-        if mark == "," or re.search(r"[^\d.eE+\-\0]", "\0".join(words)):
-            frame[name] = np.array([_plain(word, mark) for word in words], dtype=object)[codes]
-    return frame
+        codes, words = coded[name]
+        if mark == "," or re.search(r"[^\d.eE+\-]", "".join(words)):
+            frame[name] = _plain(words, mark or ".")[codes]
+    return frame, in_file
+
+
+def amounts(words: Iterable[str], mark: str) -> np.ndarray:
+    return cells.numbers(_plain(words, mark))
+
+
+def _survey(words: np.ndarray) -> _Evidence | None:
+    """`None` unless most of the words are numbers."""
+    sample = [w for w in map(_bare, words[:_SURVEYED_WORDS]) if w.lower() not in cells.BLANK_WORDS]
+    fits = {w: [mark for mark, form in _WRITTEN.items() if form.fullmatch(w)] for w in sample}
+    if sum(map(bool, fits.values())) <= 2 / 3 * len(fits):
+        return None
+    unclear = (word for word, marks in fits.items() if len(marks) == 2 and re.search("[.,]", word))
+    return _Evidence({marks[0] for marks in fits.values() if len(marks) == 1}, next(unclear, ""))
 
 
 def _bare(word: str) -> str:
-    word = _DECORATION.sub("", word).replace("\u2212", "-")
+    word = _SIGNS.sub("", word).strip().replace("\u2212", "-")
     return f"-{word[1:-1]}" if word[:1] + word[-1:] == "()" else word
 
 
-def _plain(word: str, mark: str) -> str:
-    if not (bare := _bare(word)) or not _WRITTEN[mark].fullmatch(bare):
-        return word
-    return bare.replace(".", "").replace(",", ".") if mark == "," else bare.replace(",", "")
+def _plain(words: Iterable[str], mark: str) -> np.ndarray:
+    def rewrite(word: str) -> str:
+        if not (bare := _bare(word)) or not _WRITTEN[mark].fullmatch(bare):
+            return word
+        return bare.replace(".", "").replace(",", ".") if mark == "," else bare.replace(",", "")
+
+    return np.array(list(map(rewrite, words)), dtype=object)

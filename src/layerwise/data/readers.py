@@ -1,5 +1,6 @@
 """Whatever `DATA` names, as rows, labels and a key for each row."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,16 +10,39 @@ import numpy as np
 import pandas as pd
 
 from layerwise.data.arrays import is_array_file, read_arrays
-from layerwise.data.cells import BLANK_WORDS
-from layerwise.data.delimited import read_delimited
+from layerwise.data.cells import BLANK_WORDS, word
+from layerwise.data.delimited import read_delimited, starts_with_header
 from layerwise.data.folder import read_folder
 from layerwise.data.image import unreadable_images
 from layerwise.data.kinds import is_image_path
 from layerwise.data.notation import plain_numbers
 from layerwise.data.table import find_column
 from layerwise.errors import InputError, listing
+from layerwise.records import saved
 
 _NOT_READ = (".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".zip", ".gz", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says of a table's file; `None` leaves it to be guessed."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+
+
+@saved
+@dataclass(frozen=True)
+class Layout:
+    """How the training table was laid out. It settles what a later, smaller file leaves unclear."""
+
+    names: tuple[str, ...] = ()
+    has_header: bool = True
+    delimiter: str = ""
+    decimal: str | None = None
+    path_column: str | None = None
+    id_column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -26,9 +50,8 @@ class Options:
     target: str | None = None
     needs_target: bool = True  # Otherwise a table may lack that column.
     kind: str = "auto"
-    path_column: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
+    dialect: Dialect = Dialect()
+    like: Layout = Layout()
     without: Sequence[Path] = ()
 
 
@@ -43,7 +66,7 @@ class Data:
     notes: list[str] = field(default_factory=list)
     unreadable: dict[int, str] = field(default_factory=dict)
     numeric_y: pd.Series | None = None  # The labels, with numbers rewritten as Python reads them.
-    has_header: bool = True
+    layout: Layout = Layout()
 
     @property
     def readable(self) -> np.ndarray:
@@ -87,7 +110,7 @@ def read_data(path: Path, options: Options) -> Data:
 
 def _array_data(path: Path) -> Data:
     X, y = read_arrays(path)
-    if X.ndim < 2:
+    if X.ndim < 2 or not len(X):
         raise InputError(
             f"{path} holds an array shaped {X.shape}; it needs a row for each example."
         )
@@ -96,30 +119,79 @@ def _array_data(path: Path) -> Data:
             f"{path} has {len(X):,} rows, but its labels are shaped {y.shape}: "
             "give one label a row."
         )
-    return Data(X, None if y is None else pd.Series(y.ravel()), pd.DataFrame(index=range(len(X))))
+    labels = None if y is None else pd.Series(y.ravel())
+    if y is not None and y.dtype.kind in "SU":
+        labels = _labels(pd.Series(y.ravel().astype(str), dtype=object))
+    return Data(X, labels, pd.DataFrame(index=range(len(X))))
+
+
+def _labels(column: pd.Series) -> pd.Series:
+    """Blanks become NaN, and "1.0" joins "1" if both occur."""
+    column = column.str.strip()
+    spellings = set(column.unique())
+    column = column.map(
+        {cell: word(cell) if word(cell) in spellings else cell for cell in spellings}
+    )
+    return column.mask(column.str.lower().isin(BLANK_WORDS))
 
 
 def _table_data(path: Path, options: Options) -> Data:
-    sheet = read_delimited(path, options.encoding)
-    notes = [f"Read {path} as {sheet.encoding}, separated by {sheet.delimiter!r}", *sheet.notes]
-    X = plain_numbers(sheet.frame, sheet.delimiter, options.decimal)
-    data = Data(X, None, sheet.frame, notes=notes, has_header=sheet.has_header)
-    if options.target is not None and (
-        options.needs_target or find_column(options.target, list(X.columns)) is not None
-    ):
-        name = data.column(options.target)
-        blank = data.cells[name].str.strip().str.lower().isin(BLANK_WORDS)
-        data.y, data.numeric_y = data.cells[name].mask(blank), X.pop(name).mask(blank)
-    if options.path_column is not None:
-        data.key = data.column(options.path_column)
-    elif options.kind != "table":
-        data.key = next(
-            (name for name in X if _lists_images(X[name], path.parent, options.kind)), None
+    dialect, like = options.dialect, options.like
+    sheet = read_delimited(path, dialect.encoding)
+    frame, has_header = _named(path, sheet.frame, options)
+    usual = like.decimal if like.delimiter == sheet.delimiter else None
+    X, decimal = plain_numbers(frame, sheet.delimiter, dialect.decimal, usual)
+    data = Data(
+        X,
+        None,
+        frame,
+        notes=[f"Read {path} as {sheet.encoding}, separated by {sheet.delimiter!r}", *sheet.notes],
+    )
+    if decimal == ",":
+        data.notes.append("The comma is the decimal mark (--decimal overrides this)")
+    if not has_header:
+        data.notes.append(
+            f"There is no header (--header overrides this); the columns are {listing(X)}"
         )
+    target = options.target
+    if target is not None and (options.needs_target or find_column(target, list(X)) is not None):
+        name = data.column(target)
+        data.y = _labels(frame[name])
+        data.numeric_y = X.pop(name).mask(data.y.isna())
+    if like.path_column and find_column(like.path_column, list(X)) is not None:
+        data.key = data.column(like.path_column)
+    elif options.kind != "table":
+        listed = (name for name in X if _lists_images(X[name], path.parent, options.kind))
+        data.key = next(listed, None)
     if data.key is not None:
-        data.X = [str(_located(cell, path.parent)) for cell in data.cells[data.key]]
-        notes.append(f"Column {data.key!r} lists the images; no other column is a feature")
+        data.X = [str(_located(cell, path.parent)) for cell in frame[data.key]]
+        data.notes.append(f"Column {data.key!r} lists the images; no other column is a feature")
+    data.layout = Layout(
+        tuple(frame), has_header, sheet.delimiter, decimal, data.key, like.id_column
+    )
     return data
+
+
+def _named(path: Path, frame: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, bool]:
+    """The rows under their columns' names, and whether the file gave these."""
+    first, like = [cell.strip() for cell in frame.iloc[0]], options.like
+    has_header = options.dialect.header
+    if has_header is None:
+        known = options.target in first or 2 * len(set(first) & set(like.names)) > len(first)
+        has_header = known or (like.has_header and starts_with_header(frame))
+    if has_header:
+        names, frame = [cell or f"Unnamed: {i}" for i, cell in enumerate(first)], frame.iloc[1:]
+    else:  # The columns of training in their order, with or without the target; else numbered.
+        features = [
+            name for name in like.names if name.casefold() != (options.target or "").casefold()
+        ]
+        numbered = [f"column{i + 1}" for i in range(len(first))]
+        names = next(n for n in (list(like.names), features, numbered) if len(n) == len(first))
+    if frame.empty:
+        raise InputError(f"{path} has a header but no rows.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{path} has several columns named {repeated[0]!r}: rename them.")
+    return frame.set_axis(names, axis=1), has_header
 
 
 def _lists_images(column: pd.Series, folder: Path, kind: str) -> bool:

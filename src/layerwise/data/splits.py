@@ -20,6 +20,7 @@ class Split:
 
     fold: np.ndarray
     copies: float = 1.0  # Rows for each distinct row: copies add nothing to what a score shows.
+    class_sizes: np.ndarray | None = None  # In distinct rows; `None` for numbers or a test set.
 
     @property
     def n_folds(self) -> int:
@@ -43,8 +44,12 @@ def copy_groups(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
 
 
 def cross_validation(labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> Split:
-    order, _ = _deal(labels, groups, seed)
-    return Split((np.argsort(order) % min(n_folds, len(order)))[groups], len(groups) / len(order))
+    order, strata = _deal(labels, groups, seed)
+    return Split(
+        (np.argsort(order) % min(n_folds, len(order)))[groups],
+        len(groups) / len(order),
+        _class_sizes(labels, strata),
+    )
 
 
 def hold_out(labels: np.ndarray, groups: np.ndarray, fraction: float, seed: int) -> Split:
@@ -54,7 +59,15 @@ def hold_out(labels: np.ndarray, groups: np.ndarray, fraction: float, seed: int)
         held &= np.bincount(strata)[strata] > 1
     if not held.any():
         held[0] = True
-    return Split(np.where(held[np.argsort(order)], 0, _TRAINS)[groups], len(groups) / len(order))
+    return Split(
+        np.where(held[np.argsort(order)], 0, _TRAINS)[groups],
+        len(groups) / len(order),
+        _class_sizes(labels, strata),
+    )
+
+
+def _class_sizes(labels: np.ndarray, strata: np.ndarray) -> np.ndarray | None:
+    return np.bincount(strata, minlength=labels.max() + 1) if labels.dtype.kind == "i" else None
 
 
 def _deal(labels: np.ndarray, groups: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:

@@ -37,7 +37,7 @@ class TableEncoder(Encoder):
     def learn(cls, parts: Sequence[Any], reading: Reading) -> "TableEncoder":
         first = as_table(parts[0])
         named = _has_names(first)
-        names = list(first.columns) if named else [f"x{i}" for i in range(first.shape[1])]
+        names = list(first.columns) if named else _numbered(first)
         types = _types_by_position(reading.types or {}, names)
         needed = [types.get(i) not in UNUSED_TYPES for i in range(len(names))]
         others = [_align(as_table(part), names, needed, named, "the model") for part in parts[1:]]
@@ -145,12 +145,11 @@ class TableEncoder(Encoder):
 def as_table(data: Any) -> Table:
     if not isinstance(data, pd.DataFrame):
         is_text = not sparse.issparse(data) and np.asarray(data).dtype.kind in "OSU"
-        data = check_array(
-            data,
-            accept_sparse="csr",
-            dtype=object if is_text else "numeric",
-            ensure_all_finite=False,
-        )
+        try:
+            dtype = object if is_text else "numeric"
+            data = check_array(data, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
+        except ValueError as error:
+            raise InputError(str(error)) from error
         if is_text:
             return pd.DataFrame(data)
         if sparse.issparse(data):
@@ -177,6 +176,11 @@ def _has_names(table: Table) -> bool:
     return True
 
 
+def _numbered(table: Table) -> list[str]:
+    is_labelled = isinstance(table, pd.DataFrame) and table.columns.is_unique
+    return [f"x{label}" for label in (table.columns if is_labelled else range(table.shape[1]))]
+
+
 def _types_by_position(types: Any, names: list[str]) -> dict[int, str]:
     positions: dict[Any, str] = {}
     for key, type in types.items():
@@ -192,6 +196,8 @@ def _types_by_position(types: Any, names: list[str]) -> dict[int, str]:
 def _align(table: Table, names: list[str], needed: list[bool], named: bool, owner: str) -> Table:
     """The table with the columns of training, in their order."""
     if not (named and _has_names(table)):
+        if isinstance(table, pd.DataFrame) and sorted(_numbered(table)) == sorted(names):
+            return table.set_axis(_numbered(table), axis=1)[names]
         if table.shape[1] != len(names):
             raise InputError(
                 f"X has {table.shape[1]} features, "

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, final
 
 import numpy as np
@@ -34,6 +35,9 @@ def given_labels(y: Any) -> tuple[np.ndarray, pd.Series]:
         raise InputError("Complex data not supported as labels.")
     if y.dtype.kind not in "biuf":
         cells = [(v.strip() or None) if isinstance(v, str) else v for v in y.tolist()]
+        for cell in cells:
+            if not (cell is None or isinstance(cell, str | Real | np.bool_) or cell is pd.NA):
+                raise InputError(f"Labels must be text, numbers or booleans; got {cell!r}.")
         y = pd.Series(cells, index=y.index, name=y.name, dtype=object)
     rows = np.flatnonzero(y.notna().to_numpy())
     return rows, y.iloc[rows]

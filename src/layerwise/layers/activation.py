@@ -47,3 +47,7 @@ def after_weights(
         activation(name),
         *([Dropout(dropout)] if dropout else []),
     ]
+
+
+def batch_norms(network: nn.Module) -> list[nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d]:
+    return [part for part in network.modules() if isinstance(part, _BATCH_NORMS)]

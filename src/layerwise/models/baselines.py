@@ -17,7 +17,8 @@ from sklearn.svm import SVC, SVR
 from torch import Tensor
 
 from layerwise.data.source import Source, joined
-from layerwise.data.splits import Split
+from layerwise.data.splits import Split, copy_groups
+from layerwise.errors import warn
 from layerwise.models.estimate import Estimate, estimate
 from layerwise.models.metrics import METRICS, Predictions
 from layerwise.models.problem import Problem
@@ -89,6 +90,12 @@ def with_test_set(
         labeled=torch.cat([problem.labeled, rows + len(problem.source)]),
         labels=torch.cat([problem.labels, labels.to(problem.labels)]),
     )
+    groups = copy_groups(both.source, both.labeled, both.spec)
+    seen = np.isin(groups[len(problem.labels) :], groups[: len(problem.labels)]).mean()
+    if seen > 0.05:
+        warn(
+            f"{seen:.0%} of the test rows are copies of training rows, which flatters every model."
+        )
     return both, Split(np.repeat([-1, 0], [len(problem.labels), len(labels)]))
 
 

@@ -10,8 +10,10 @@ from layerwise.records import saved
 
 _Z = 1.645
 # How much further the interval reaches towards worse and towards better scores. Folds share their
-# training rows, and what they score has had fewer labels and less help than the final model.
-_CROSS_VALIDATION_ALLOWANCE = (1.1, 1.6)
+# training rows and guide a few choices; but what they score has had fewer labels and less help than
+# the final model.
+_CROSS_VALIDATION_ALLOWANCE = (1.2, 1.55)
+_MEANS_OVER_CLASSES = ("balanced_accuracy", "f1_macro")
 _RESAMPLES = 200
 _RESAMPLED_ROWS = 2000
 
@@ -36,21 +38,44 @@ class Estimate:
 
 def estimate(held_out: Predictions, name: str, method: str, split: Split | None = None) -> Estimate:
     """`split` is what held the rows out, unless they are a separate test set."""
-    metric, count = METRICS[name], len(held_out.truth)
-    score = metric.compute(held_out)
-    worse, better = _CROSS_VALIDATION_ALLOWANCE if split and split.n_folds > 1 else (1.0, 1.0)
-    below, above = (
-        _Z
-        * (split.copies if split else 1) ** 0.5
-        * np.array((worse, better) if metric.higher_is_better else (better, worse))
-    )
-    if name in ("accuracy", "balanced_accuracy"):
-        rows = count if name == "accuracy" else _effective_rows(held_out)
-        low, high = wilson(score, rows, below)[0], wilson(score, rows, above)[1]
-    else:
-        low, high = _bootstrap(held_out, name, score, below, above)
+    metric, sizes = METRICS[name], split.class_sizes if split else None
     recall = recalls(held_out) if metric.for_classes else ()
-    return Estimate(name, score, float(low), float(high), method, count, recall)
+    untested = 0.0  # The share of the score that no held-out label speaks for.
+    if sizes is not None:
+        # A class's only example is bound to be missed. That stands for the classes that the labels
+        # lack altogether, unless it is the rule.
+        alone = sizes[held_out.truth] == 1
+        if alone.mean() > 0.5:
+            held_out, untested = held_out.take(~alone), float(alone.mean())
+        if name in _MEANS_OVER_CLASSES:
+            untested = 1 - len(np.unique(held_out.truth)) / len(sizes)
+    count = len(held_out.truth)
+    if not count or np.isnan(score := metric.compute(held_out)):
+        return Estimate(name, np.nan, *metric.bounds, method, 0, (np.nan,) * len(recall))
+    worse, better = _CROSS_VALIDATION_ALLOWANCE if split and split.n_folds > 1 else (1.0, 1.0)
+    reach = np.array((worse, better) if metric.higher_is_better else (better, worse))
+    low, high = _interval(
+        held_out, name, score, *_Z * reach * (split.copies if split else 1) ** 0.5
+    )
+    low, score, high = (float(value * (1 - untested)) for value in (low, score, high))
+    return Estimate(name, score, low, high + untested, method, count, recall)
+
+
+def _interval(
+    held_out: Predictions, name: str, score: float, below: float, above: float
+) -> tuple[float, float]:
+    """`below` and `above` are its reach in standard errors."""
+    if name in ("accuracy", "balanced_accuracy"):
+        rows = len(held_out.truth) if name == "accuracy" else _effective_rows(held_out)
+        return wilson(score, rows, below)[0], wilson(score, rows, above)[1]
+    low, high = _bootstrap(held_out, name, score, below, above)
+    if METRICS[name].for_classes:
+        sizes = np.unique(held_out.truth, return_counts=True)[1]
+        if score == 1 or np.median(np.sort(sizes)[: max(1, len(sizes) - 1)]) < 10:
+            # Resampling finds no spread in a flawless sample, or in a handful of positives.
+            rows = _effective_rows(held_out)
+            return min(low, wilson(score, rows, below)[0]), max(high, wilson(score, rows, above)[1])
+    return low, high
 
 
 def wilson(rate: float, count: float, z: float = _Z) -> tuple[float, float]:
@@ -73,7 +98,6 @@ def _effective_rows(held_out: Predictions) -> float:
 def _bootstrap(
     held_out: Predictions, name: str, score: float, below: float, above: float
 ) -> tuple[float, float]:
-    """`below` and `above` are the interval's reach in standard errors."""
     metric, count, random = METRICS[name], len(held_out.truth), np.random.default_rng(0)
     size = min(count, _RESAMPLED_ROWS)
     scores = [
@@ -83,6 +107,4 @@ def _bootstrap(
         return metric.bounds
     low, middle, high = np.nanquantile(scores, [0.05, 0.5, 0.95]) * (size / count) ** 0.5 / _Z
     low, high = score + below * (low - middle), score + above * (high - middle)
-    if metric.for_classes:  # Resampling a flawless sample finds no flaw.
-        low = min(low, wilson(1.0, _effective_rows(held_out), below)[0])
     return max(low, metric.bounds[0]), min(high, metric.bounds[1])

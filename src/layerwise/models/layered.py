@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from layerwise.data.readers import Layout
 from layerwise.errors import InputError
 from layerwise.estimator import Model
 from layerwise.layers.base import Layer
@@ -13,6 +14,7 @@ from layerwise.layers.base import Layer
 
 class Layered(Model):
     layers_: list[Layer]
+    layout_: Layout  # Set by the command line, for reading later files as it read the first.
 
     def transform(self, X: Any, layer: int = -1) -> np.ndarray:
         """The features of one of `layers_`, counted from 0 or from the end, a row each."""

@@ -16,10 +16,6 @@ from layerwise.models.problem import Problem
 from layerwise.training.run import Run
 
 _DIFFERENT, _FOREIGN = 0.75, 0.95  # AUCs of telling labelled rows from unlabelled ones.
-_PIPELINE_HINT = (
-    " A Pipeline transforms X_unlabeled only with metadata routing on "
-    "and transform_input=['X_unlabeled']."
-)
 
 
 def pose(
@@ -29,8 +25,12 @@ def pose(
     class_weight: Any,
     reading: Reading,
     run: Run,
+    hint: str = "",
 ) -> tuple[Encoder, Classes | Quantity, Problem]:
-    """`parts` are `X`, whose rows `y` labels, and any further rows without labels."""
+    """`parts` are `X`, whose rows `y` labels, and any further rows without labels.
+
+    `hint` joins the warning if those further rows are unlike the labelled ones.
+    """
     rows, labels = given_labels(y)
     encoder, source, lengths = read(parts, reading, run)
     check_lengths(lengths[0], y)
@@ -58,7 +58,7 @@ def pose(
         offset=tensor(offset),
         class_weight=None if weights is None else tensor(weights),
     )
-    if _unlabelled_are_foreign(problem, hint=_PIPELINE_HINT if len(lengths) > 1 else ""):
+    if _unlabelled_are_foreign(problem, hint if len(lengths) > 1 else ""):
         if len(lengths) > 1:  # They must not set the columns' scales either.
             return pose(parts[:1], y, target_type, class_weight, reading, run)
         problem = dataclasses.replace(problem, unlabeled=problem.unlabeled[:0])

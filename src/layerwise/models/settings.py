@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torch import nn
 
 from layerwise.errors import InputError, check_choice
+from layerwise.layers.activation import batch_norms
 from layerwise.models.presets import Layers
 from layerwise.models.problem import Problem
 from layerwise.training.augment import CHANGES
@@ -69,7 +70,7 @@ def batch_size_for(rows: int, most: int) -> int:
 
 def rate_for(network: nn.Sequential) -> float:
     """Adam moves every weight about as far, so without normalisation wide layers need less."""
-    if any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in network.modules()):
+    if batch_norms(network):
         return 0.01
     widest = max(weight[0].numel() for weight in network.parameters() if weight.ndim > 1)
     return min(0.008, 2 / widest) if len(network) > 1 else min(0.1, 8 / widest)

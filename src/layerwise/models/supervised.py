@@ -15,7 +15,7 @@ from torch import nn
 from layerwise.data.encoder import Reading
 from layerwise.data.splits import Split
 from layerwise.data.targets import Classes, Quantity, given_labels
-from layerwise.errors import InputError, check_choice
+from layerwise.errors import InputError, check_choice, warn
 from layerwise.models import checks, presets
 from layerwise.models import network as networks
 from layerwise.models.estimate import Estimate, estimate
@@ -30,6 +30,10 @@ from layerwise.training.inference import apply
 from layerwise.training.run import RandomState, Run
 
 _SKEWED = 3  # The largest class over the smallest.
+_PIPELINE_HINT = (
+    " A Pipeline transforms X_unlabeled only with metadata routing on "
+    "and transform_input=['X_unlabeled']."
+)
 
 
 class Trial(NamedTuple):
@@ -136,10 +140,10 @@ class Supervised(Layered):
 
     def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Self:
         """Fit on all the rows. One whose label is None, NaN, `pd.NA` or "" is unlabelled."""
-        self._fit(X, y, X_unlabeled)
+        self._fit(X, y, X_unlabeled, _PIPELINE_HINT)
         return self
 
-    def _fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Trial:
+    def _fit(self, X: Any, y: Any, X_unlabeled: Any = None, hint: str = "") -> Trial:
         settings = Settings(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Settings)})
         has_classes = self._target_type is Classes
         check_choice("metric", self.metric, ["auto", *metric_names(has_classes)])
@@ -149,7 +153,7 @@ class Supervised(Layered):
         reading = Reading(self.kind, self.types, self.size, True, keep_probabilities)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, target, problem = pose(
-                [X, X_unlabeled], y, self._target_type, self.class_weight, reading, run
+                [X, X_unlabeled], y, self._target_type, self.class_weight, reading, run, hint
             )
             fitted = fit_network(problem, settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
@@ -160,6 +164,8 @@ class Supervised(Layered):
             outputs = fitted.held_out + problem.offset
             held_out = self._judged(target, metric, truth, outputs.cpu().numpy())
             result = estimate(held_out, metric, fitted.method, fitted.split)
+            if np.isnan(result.score):
+                warn("The labels are too few to test the model on any: it has no estimate.")
             self._set_fitted(
                 run,
                 encoder,

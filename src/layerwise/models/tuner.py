@@ -148,6 +148,9 @@ class Tuner:
         held_out = torch.where(
             ((own + problem.offset).argmax(1) != problem.labels)[:, None], own, held_out
         )
+        scorable = Judge(problem).rows
+        if 2 * len(scorable) < len(problem.labels):
+            return held_out
         if len(self.survey.pool):
             unseen = self.scores(self.survey.pool[:_CHECKED_ROWS])
         else:  # Distorted training images are the nearest thing to new ones.
@@ -214,6 +217,8 @@ class Tuner:
 
     def _schedule(self, rows: int, share: float) -> Schedule:
         batch_size = self.settings.batch_size or batch_size_for(rows, 128)
+        if self.settings.epochs and not self.settings.batch_size and rows <= 400:
+            batch_size = 16  # A fixed number of epochs must still make enough steps.
         least = _LEAST_STEPS / math.ceil(rows / batch_size)
         if self.run.timed:  # The clock ends a schedule that is too long.
             epochs = max(least, _MOST_TIMED_EPOCHS if self.changes else _MOST_EPOCHS)

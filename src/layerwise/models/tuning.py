@@ -9,6 +9,7 @@ from itertools import pairwise
 from torch import Tensor, nn
 
 from layerwise.data.source import Batch, Source
+from layerwise.layers.activation import batch_norms
 from layerwise.models.problem import Problem
 from layerwise.training.augment import augment
 from layerwise.training.device import multiplications
@@ -18,6 +19,7 @@ from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
 _FIRST_CYCLE_STEPS = 20
+_SETTLING_STEPS = 19
 _MAX_POOLS = (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d)
 
 
@@ -49,11 +51,17 @@ class Supervised(Objective):
         self.network, self.problem, self.changes = streamlined(network), problem, changes
         # Smoothing towards even odds would swamp a rare class.
         self.smoothing = smoothing * float(problem.offset.exp().min()) * problem.n_outputs
+        self.norms, self.steps = batch_norms(network), 0
         self.work = multiplications(network, problem.spec)
         self.targets = problem.labels.new_zeros(len(problem.source))
         self.targets[problem.labeled] = problem.labels
 
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
+        if self.steps < _SETTLING_STEPS:
+            # At the usual momentum, a short run would end with the norms' initial statistics.
+            for norm in self.norms:
+                norm.momentum = 2 / (self.steps + 2)
+        self.steps += 1
         outputs = self.network(augment(batch.values, self.changes))
         return self.problem.losses(outputs, self.targets[rows], self.smoothing).mean()
 
