@@ -23,7 +23,7 @@ from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings, batch_size_for
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import PROBE_ROWS, Survey
-from layerwise.models.tuner import Tuner
+from layerwise.models.tuner import Tuner, accuracy_of
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
@@ -121,9 +121,10 @@ class _Fit:
         self.run.note("The network votes with a kernel model of features learned without labels.")
         with self.run.stage("fit the fixed features"):
             fixed = self.survey.own_model(problem, split.fold, tuner.changes)
-        factor = Judge(problem).calibrate(fixed.held_out)[0]
-        tuner.learn_from_labels(problem)
-        held_out = tuner.adopt_estimate(factor * fixed.held_out)
+        factor = Judge(problem).calibrate(fixed.opinion.held_out)[0]
+        held_out, pool = (factor * scores for scores in fixed.opinion)
+        tuner.learn_beside(problem, pool, accuracy_of(held_out, problem))
+        held_out = tuner.adopt_estimate(held_out)
         tuner.rescale(0.5)
         own = output_of(self.network)
         output = Output(own.in_features + len(fixed.weights), problem.n_outputs)

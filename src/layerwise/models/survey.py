@@ -35,7 +35,7 @@ class FixedModel(NamedTuple):
     layers: list[Layer]
     module: nn.Sequential
     weights: Tensor
-    held_out: Tensor
+    opinion: Opinion
 
 
 class Survey:
@@ -106,9 +106,15 @@ class Survey:
         targets = problem.as_matrix(problem.labels).repeat(copies, 1)
         weights, held_out = ridge(kernel.waves(torch.cat(points)), targets, np.tile(fold, copies))
         scale = 2 / (held_out.std(correction=0) + 1e-12) if problem.has_classes else 1.0
+        pool = torch.cat([kernel.waves(part) @ weights for part in self._pool_features.split(4096)])
         assert isinstance(projection.module, nn.Sequential)
         module = nn.Sequential(*projection.module, kernel)
-        return FixedModel([*self._layers, layer], module, scale * weights, scale * held_out[:count])
+        return FixedModel(
+            [*self._layers, layer],
+            module,
+            scale * weights,
+            Opinion(scale * held_out[:count], scale * pool),
+        )
 
     def consult_graph(self, first: Opinion, problem: Problem, fold: np.ndarray) -> Opinion | None:
         return second_opinion(first, self._graphs(problem), problem, fold)

@@ -72,7 +72,7 @@ class Tuner:
 
     def learn_from_graph(self, problem: Problem, teacher: Opinion) -> None:
         """Train on the spread labels; for images, spread them again as the features improve."""
-        accuracy, scores = _accuracy(teacher.held_out, problem), teacher.pool + problem.offset
+        accuracy, scores = accuracy_of(teacher.held_out, problem), teacher.pool + problem.offset
         if not self.is_image:
             self._guess(scores, 0.5 + accuracy / 2)
             self._train(problem, 1 - self.top_up_share, "self-train")
@@ -96,19 +96,14 @@ class Tuner:
         self._train(problem, first * whole, "fine-tune")
         whole *= (1 - first) / (1 - _ROUNDS[0][0])
         alone, weights = (
-            _accuracy(self.scores(held.labeled), held),
+            accuracy_of(self.scores(held.labeled), held),
             copy.deepcopy(self.network.state_dict()),
         )
         for share, kept in _ROUNDS[1:]:
-            with (
-                self.run.stage("label the pool"),
-                precision(self.run.device, self.objective.work * 100),
-            ):
-                scores = self.scores(self.survey.pool) + problem.offset
-            self._guess(scores, kept * alone)
+            self._guess(self._pool_scores() + problem.offset, kept * alone)
             self._train(problem, share * whole, "self-train")
         error = (alone * (1 - alone) / len(held.labeled)) ** 0.5
-        if _accuracy(self.scores(held.labeled), held) < alone - error:
+        if accuracy_of(self.scores(held.labeled), held) < alone - error:
             self.network.load_state_dict(weights)
             self.guesses = None
             self.run.note(
@@ -118,6 +113,20 @@ class Tuner:
             self.run.note(
                 f"Self-trained on the surest guesses for {len(self.survey.pool):,} unlabelled rows."
             )
+
+    def learn_beside(self, problem: Problem, partner: Tensor, accuracy: float) -> None:
+        """Learn the labels, then the pool as the network and a partner's scores for it see it."""
+        if not (self.changes and problem.has_classes and len(self.survey.pool)):
+            self._train(problem, 1.0, "fine-tune")
+            return
+        self._train(problem, _ROUNDS[0][0], "fine-tune")
+        for share, kept in _ROUNDS[1:]:
+            own = self._pool_scores()
+            self._guess(
+                own * (partner.std() / own.std()) + partner + 2 * problem.offset, kept * accuracy
+            )
+            self._train(problem, share, "self-train")
+        self.run.note(f"Self-trained on their surest guesses for {len(partner):,} unlabelled rows.")
 
     def top_up(self, problem: Problem) -> None:
         """Now that the hold-out has been scored, learn from it too."""
@@ -164,7 +173,7 @@ class Tuner:
                 - problem.offset
             )
         count = len(problem.labels)
-        accuracy = (_accuracy(held_out, problem) * count + 1) / (count + 2)
+        accuracy = (accuracy_of(held_out, problem) * count + 1) / (count + 2)
 
         def overconfidence(log_factor: float) -> float:
             return (
@@ -178,6 +187,13 @@ class Tuner:
         else:
             self.rescale(math.exp(min(ends, key=lambda end: abs(overconfidence(end)))))
         return held_out
+
+    def _pool_scores(self) -> Tensor:
+        with (
+            self.run.stage("label the pool"),
+            precision(self.run.device, 100 * self.objective.work),
+        ):
+            return self.scores(self.survey.pool)
 
     def _guess(self, scores: Tensor, share: float) -> None:
         chosen, labels = confident(scores, self.problem, share)
@@ -238,7 +254,7 @@ class Tuner:
         return (time.perf_counter() - start) * count / max(len(rows), 64)
 
 
-def _accuracy(scores: Tensor, problem: Problem) -> float:
+def accuracy_of(scores: Tensor, problem: Problem) -> float:
     return (
         float(((scores + problem.offset).argmax(1) == problem.labels).float().mean())
         if problem.has_classes
