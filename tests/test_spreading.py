@@ -7,6 +7,7 @@ from sklearn.neighbors import NearestNeighbors
 import layerwise as lw
 from layerwise.models import graph
 from layerwise.models.probe import Probe
+from layerwise.models.self_training import surest
 
 
 @pytest.fixture
@@ -44,6 +45,12 @@ def test_the_probe_is_kernel_ridge_on_the_other_folds(points):
     np.testing.assert_allclose(
         probe.out_of_fold(fold)[~known], peer.predict(points[~known]), atol=1e-3
     )
+
+
+def test_self_training_takes_the_same_share_of_each_class():
+    margins = torch.tensor([9.0, 8, 7, 6, 5, 4, -0.2, -0.1])
+    chosen, labels = surest(torch.stack([margins, torch.zeros(8)], dim=1), 0.5)
+    assert (chosen.tolist(), labels.tolist()) == ([0, 1, 2, 6], [0, 0, 0, 1])
 
 
 def shapes(names, count=240):

@@ -135,7 +135,7 @@ def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]
                 ],
             ),
         ]
-    return candidates[:-1] if problem.spec.space else candidates
+    return candidates[:-1] if problem.is_image else candidates
 
 
 def _features(problem: Problem) -> np.ndarray:

@@ -24,7 +24,7 @@ def separability(problem: Problem) -> float:
     if min(first, second) < 4:
         return 0.5
     values = problem.source.take(torch.cat(groups)).values
-    if problem.spec.space:
+    if problem.is_image:
         values = functional.adaptive_avg_pool2d(values, 8).flatten(1)
     # Medians set the scale, so that a few wild rows cannot hide a shift.
     spread = (values - values.median(0).values).abs().mean(0)
@@ -38,7 +38,7 @@ def separability(problem: Problem) -> float:
 
 def warn_of_leaks(problem: Problem) -> None:
     """Warn of any column that by itself gives the target away."""
-    if problem.spec.space or len(problem.labeled) < 20:
+    if problem.is_image or len(problem.labeled) < 20:
         return
     step = max(1, len(problem.labeled) // 2000)
     values = problem.source.take(problem.labeled[::step]).values.cpu().numpy()

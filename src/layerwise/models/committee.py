@@ -95,7 +95,7 @@ def train_committee(
         (linear, linear_schedule, "linear members", 0.12),
         (deep, schedule, "deep members", 0.95),
     ):
-        reserve = (1 - share * time_share) * run.seconds_left if run.timed else 0.0
+        reserve = run.seconds_beyond(share * time_share)
         if stops_early:
             surprise = partial(votes.surprise, judge)
             train_while_it_helps(

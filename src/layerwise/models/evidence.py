@@ -10,7 +10,6 @@ from layerwise.data.spec import Spec
 from layerwise.models.probe import Probe
 from layerwise.models.problem import Problem
 from layerwise.training.augment import SYMMETRIES, augment, reflect
-from layerwise.training.inference import apply
 
 _FOLDS = 4
 _CLEAR = 3.0  # Standard errors by which the probe must beat chance for its view to count.
@@ -37,12 +36,7 @@ def harmless_changes(
     """
 
     def view(change: Callable[[Tensor], Tensor]) -> Tensor:
-        return apply(
-            lambda images: features_of(change(images)),
-            problem.source,
-            problem.labeled,
-            problem.spec,
-        )
+        return problem.apply(lambda images: features_of(change(images)))
 
     targets, plain = problem.as_matrix(problem.labels), view(lambda images: images)
     fold = np.argsort(np.argsort(problem.labels.cpu().numpy(), kind="stable")) % _FOLDS

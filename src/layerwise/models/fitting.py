@@ -5,25 +5,26 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from layerwise.data import splits
 from layerwise.errors import listing
 from layerwise.layers.base import Layer
 from layerwise.layers.committee import Committee, Members
-from layerwise.layers.kernel import Beside, Branches
 from layerwise.models import presets
 from layerwise.models.blend import Judge
 from layerwise.models.budget import affordable_rows, work_left
+from layerwise.models.calibration import adopt_estimate
 from layerwise.models.committee import train_committee
 from layerwise.models.evidence import worth_testing
-from layerwise.models.network import Output, output_of, pretrain, pretrainable, with_output
+from layerwise.models.network import output_of, pretrain, pretrainable, with_output
+from layerwise.models.partner import Partner
 from layerwise.models.problem import Problem
+from layerwise.models.self_training import learn_alone, learn_beside, learn_from_graph
 from layerwise.models.settings import Settings, batch_size_for
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import PROBE_ROWS, Survey
-from layerwise.models.tuner import Tuner, accuracy_of
+from layerwise.models.tuner import Tuner
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
@@ -101,37 +102,30 @@ class _Fit:
             tuner = self._tuner(problem)
             own = Opinion(held_out, tuner.scores(self.survey.pool))
             if (teacher := self._teacher(problem, split.fold, own)) is not None:
-                tuner.learn_from_graph(problem, teacher)
-                held_out = tuner.adopt_estimate(teacher.held_out)
+                learn_from_graph(tuner, self.survey, teacher)
+                held_out = adopt_estimate(network, problem, self.survey.pool, teacher.held_out)
                 method = _OVER_FIXED_FEATURES.format(split.n_folds)
         return Fitted(self.layers, network, split, held_out, method)
 
     def with_cross_validation(self) -> Fitted:
         """Every label trains the network; the estimate is that of the fixed features behind it."""
-        problem = self.problem
+        problem, pool = self.problem, self.survey.pool
         split = splits.cross_validation(self.labels, self.groups, _FOLDS, self.seed)
         method = _OVER_FIXED_FEATURES.format(split.n_folds)
         tuner = self._tuner(problem)
         if (teacher := self._teacher(problem, split.fold)) is not None:
-            tuner.learn_from_graph(problem, teacher)
-            held_out = tuner.adopt_estimate(teacher.held_out)
+            learn_from_graph(tuner, self.survey, teacher)
+            held_out = adopt_estimate(self.network, problem, pool, teacher.held_out)
             return Fitted(self.layers, self.network, split, held_out, method)
 
         # So few labels may not teach a network as much as the fixed features know, so both vote.
         self.run.note("The network votes with a kernel model of features learned without labels.")
         with self.run.stage("fit the fixed features"):
-            fixed = self.survey.own_model(problem, split.fold, tuner.changes)
-        factor = Judge(problem).calibrate(fixed.opinion.held_out)[0]
-        held_out, pool = (factor * scores for scores in fixed.opinion)
-        tuner.learn_beside(problem, pool, accuracy_of(held_out, problem))
-        held_out = tuner.adopt_estimate(held_out)
-        tuner.rescale(0.5)
-        own = output_of(self.network)
-        output = Output(own.in_features + len(fixed.weights), problem.n_outputs)
-        output.weight.data = torch.cat([own.weight.data, 0.5 * factor * fixed.weights.T], dim=1)
-        output.bias = own.bias
-        network = nn.Sequential(Branches([self.network[:-1], fixed.module]), output)
-        return Fitted([Beside([self.layers, fixed.layers])], network, split, held_out, method)
+            partner = Partner.learn(self.survey, problem, split.fold, tuner.changes)
+        learn_beside(tuner, pool, partner.opinion)
+        held_out = adopt_estimate(self.network, problem, pool, partner.opinion.held_out)
+        layers, network = partner.joined_to(self.layers, self.network, problem.offset)
+        return Fitted(layers, network, split, held_out, method)
 
     def with_hold_out(self) -> Fitted:
         """The network is scored on a hold-out, and then learns from that too unless it is small."""
@@ -144,13 +138,13 @@ class _Fit:
         fold = splits.cross_validation(self.labels, self.groups, 5, self.seed).fold[trains]
         teacher = self._teacher(problem, fold) if len(fold) <= PROBE_ROWS else None
         if teacher is not None:
-            tuner.learn_from_graph(problem, teacher)
+            learn_from_graph(tuner, self.survey, teacher)
         else:
-            tuner.learn_from_labels(problem)
+            learn_alone(tuner, self.survey.pool, held)
         scores = tuner.scores(held.labeled)
         factor = Judge(held, singles_count=True).calibrate(scores)[0] if held.has_classes else 1.0
         tuner.top_up(self.problem)
-        tuner.rescale(factor)
+        output_of(self.network).rescale(factor, problem.offset)
         method = f"a hold-out of {len(held.labeled):,} labels"
         return Fitted(self.layers, self.network, split, scores * factor, method)
 
@@ -181,6 +175,4 @@ class _Fit:
             changes = self.survey.harmless(problem, worth_testing(problem.spec, epochs))
             found = listing(changes) or "none"
             self.run.note(f"Augmentation that the labels show to be harmless: {found}")
-        return Tuner(
-            self.network, problem, self.settings, self.survey, changes, self.run, held, top_up
-        )
+        return Tuner(self.network, problem, self.settings, changes, self.run, held, top_up)

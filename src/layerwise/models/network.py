@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import cast
 
+import torch
 from torch import Tensor, nn
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer, UnsupervisedLayer, build
+from layerwise.models.problem import Problem
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
@@ -22,6 +24,12 @@ class Output(nn.Linear):
         weight, bias = self.weight.double(), self.bias.double()
         return nn.functional.linear(input.flatten(1).double(), weight, bias).float()
 
+    @torch.no_grad()
+    def rescale(self, factor: float, offset: Tensor) -> None:
+        """Stretch the outputs around the offset, so that the network itself is calibrated."""
+        self.weight.mul_(factor)
+        self.bias.copy_(offset + factor * (self.bias - offset))
+
 
 def with_output(
     layers: Sequence[Layer], spec: Spec, n_outputs: int
@@ -32,6 +40,10 @@ def with_output(
 
 def output_of(network: nn.Sequential) -> Output:
     return cast(Output, network[-1])
+
+
+def scores_of(network: nn.Sequential, problem: Problem, rows: Tensor) -> Tensor:
+    return problem.apply(network.eval(), rows) - problem.offset
 
 
 def pretrainable(layers: Sequence[Layer]) -> int:
@@ -51,7 +63,7 @@ def pretrain(
 ) -> None:
     """Each layer learns on the output of those below it. Together they take `share` of the time."""
     learners = [i for i, layer in enumerate(layers) if isinstance(layer, UnsupervisedLayer)]
-    reserve = (1 - share) * run.seconds_left if run.timed else 0.0
+    reserve = run.seconds_beyond(share)
     for position, layer in enumerate(layers):
         if isinstance(layer, UnsupervisedLayer):
             remaining = len(learners) - learners.index(position)

@@ -1,6 +1,10 @@
-"""The data of a supervised fit, and the loss that goes with it."""
+"""The data of a supervised fit, and the loss that goes with it.
+
+Throughout `models`, a model's *scores* are its outputs less the problem's offset.
+"""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +13,7 @@ from torch.nn import functional
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.training.inference import apply
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,24 @@ class Problem:
     @property
     def n_outputs(self) -> int:
         return len(self.offset)
+
+    @property
+    def is_image(self) -> bool:
+        return bool(self.spec.space)
+
+    def apply(self, function: Callable[[Tensor], Tensor], rows: Tensor | None = None) -> Tensor:
+        """`function` of these rows' values; by default, of the labelled rows'."""
+        return apply(function, self.source, self.labeled if rows is None else rows, self.spec)
+
+    def accuracy(self, scores: Tensor) -> float:
+        """Of scores for the labelled rows. No guess at a number is plainly wrong."""
+        if not self.has_classes:
+            return 1.0
+        return float(((scores + self.offset).argmax(1) == self.labels).float().mean())
+
+    def score_scale(self, scores: Tensor) -> float:
+        """The factor that brings a least-squares model's scores to about the size of logits."""
+        return 2 / (float(scores.std(correction=0)) + 1e-12) if self.has_classes else 1.0
 
     def keeping(self, kept: np.ndarray) -> "Problem":
         """The problem with only these of its labelled rows."""

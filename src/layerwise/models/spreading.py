@@ -65,7 +65,7 @@ def second_opinion(
     second = min(opinions, key=lambda opinion: judge.calibrate(opinion.held_out)[1])
     mix = judge.mix(first.held_out, second.held_out)
     mixed = Opinion(*(mix.first * a + mix.second * b for a, b in zip(first, second, strict=True)))
-    if problem.spec.space:
+    if problem.is_image:
         return mixed if mix.share > 0.45 else None
     gain = judge.calibrate(first.held_out)[1] - mix.surprise
     # Squared errors have heavy tails, so chance gains are larger in regression.
@@ -77,19 +77,3 @@ def _humbled(scores: Tensor, problem: Problem) -> Tensor:
     """Far from the labels a model can be sure and wrong, so no class is ruled out entirely."""
     prior = problem.offset.exp()
     return torch.lerp((scores + problem.offset).softmax(1), prior, _DOUBT).log() - problem.offset
-
-
-def confident(scores: Tensor, problem: Problem, share: float) -> tuple[Tensor, Tensor]:
-    """The surest `share` of the rows given to each class, whatever its size, and their labels."""
-    if not problem.has_classes:
-        return torch.arange(len(scores), device=scores.device), scores[:, 0]
-    best = scores.topk(2)
-    labels = best.indices[:, 0]
-    order = (best.values[:, 1] - best.values[:, 0]).argsort()
-    order = order[labels[order].argsort(stable=True)]
-    counts = torch.bincount(labels, minlength=problem.n_outputs)
-    rank = (
-        torch.arange(len(order), device=order.device) - (counts.cumsum(0) - counts)[labels[order]]
-    )
-    chosen = order[rank < share * counts[labels[order]]]
-    return chosen, labels[chosen]

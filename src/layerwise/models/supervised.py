@@ -26,7 +26,6 @@ from layerwise.models.posing import check_lengths, pose
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings
 from layerwise.records import saved
-from layerwise.training.inference import apply
 from layerwise.training.run import RandomState, Run
 
 _SKEWED = 3  # The largest class over the smallest.
@@ -157,7 +156,7 @@ class Supervised(Layered):
             )
             fitted = fit_network(problem, settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
-            outputs = apply(fitted.network.eval(), problem.source, sample, problem.spec)
+            outputs = problem.apply(fitted.network.eval(), sample)
             checks.warn_of_collapse(outputs, "predictions")
             metric = self._default_metric(target) if self.metric == "auto" else self.metric
             truth = problem.labels.cpu().numpy()[fitted.split.scored]

@@ -76,6 +76,10 @@ class Run:
     def seconds_left(self) -> float:
         return max(self.deadline - time.perf_counter(), 0.0)
 
+    def seconds_beyond(self, share: float) -> float:
+        """The time to hold back so that what comes next uses only this share of what is left."""
+        return (1 - share) * self.seconds_left if self.timed else 0.0
+
     @property
     def history(self) -> pd.DataFrame:
         return pd.DataFrame(self.records, columns=HISTORY_COLUMNS)

@@ -1,0 +1,58 @@
+"""Calibrating a network that has trained on every label, by a stand-in's held-out scores."""
+
+import math
+
+import torch
+from scipy.optimize import brentq
+from torch import Tensor, nn
+
+from layerwise.models.blend import Judge
+from layerwise.models.network import output_of, scores_of
+from layerwise.models.problem import Problem
+from layerwise.training.augment import augment
+
+_CHECKED_ROWS = 1000
+_LOG_FACTORS = (-2.0, 2.0)
+
+
+def adopt_estimate(
+    network: nn.Sequential, problem: Problem, pool: Tensor, held_out: Tensor
+) -> Tensor:
+    """Calibrate the network, and give the scores that may stand for it.
+
+    A network that gets its own training rows wrong will not do better on new ones, so those
+    mistakes replace the stand-in's answers.
+    """
+    own = scores_of(network, problem, problem.labeled)
+    if not problem.has_classes:
+        return max(
+            held_out, own, key=lambda scores: float(problem.losses(scores, problem.labels).sum())
+        )
+    is_wrong = (own + problem.offset).argmax(1) != problem.labels
+    held_out = torch.where(is_wrong[:, None], own, held_out)
+    count = len(problem.labels)
+    if 2 * len(Judge(problem).rows) >= count:
+        accuracy = (problem.accuracy(held_out) * count + 1) / (count + 2)
+        factor = _matching_factor(_unseen_scores(network, problem, pool), problem.offset, accuracy)
+        output_of(network).rescale(factor, problem.offset)
+    return held_out
+
+
+def _unseen_scores(network: nn.Sequential, problem: Problem, pool: Tensor) -> Tensor:
+    """Without a pool, distorted training images are the nearest thing to new ones."""
+    if len(pool):
+        return scores_of(network, problem, pool[:_CHECKED_ROWS])
+    distortions = ["shift", "warp", "erase"]
+    return problem.apply(lambda images: network(augment(images, distortions))) - problem.offset
+
+
+def _matching_factor(scores: Tensor, offset: Tensor, accuracy: float) -> float:
+    """The factor at which the mean confidence equals the accuracy."""
+
+    def overconfidence(log_factor: float) -> float:
+        confidence = (scores * math.exp(log_factor) + offset).softmax(1).amax(1)
+        return float(confidence.mean()) - accuracy
+
+    if math.prod(map(overconfidence, _LOG_FACTORS)) < 0:
+        return math.exp(brentq(overconfidence, *_LOG_FACTORS, xtol=0.01))
+    return math.exp(min(_LOG_FACTORS, key=lambda end: abs(overconfidence(end))))
