@@ -12,6 +12,7 @@ from layerwise.models.problem import Problem
 from layerwise.training.augment import augment
 
 _CHECKED_ROWS = 1000
+_RULED_OUT = 20.0
 _LOG_FACTORS = (-2.0, 2.0)
 
 
@@ -28,6 +29,10 @@ def adopt_estimate(
         return max(
             held_out, own, key=lambda scores: float(problem.losses(scores, problem.labels).sum())
         )
+    if problem.class_weight is None:  # Unlike a network, the stand-in takes the prior as given.
+        held_out = held_out - problem.own_share_of_prior()
+    is_alone = torch.bincount(problem.labels)[problem.labels] == 1  # Its class would not exist.
+    held_out = held_out - _RULED_OUT * problem.as_matrix(problem.labels) * is_alone[:, None]
     is_wrong = (own + problem.offset).argmax(1) != problem.labels
     held_out = torch.where(is_wrong[:, None], own, held_out)
     count = len(problem.labels)

@@ -12,7 +12,7 @@ _Z = 1.645
 # How much further the interval reaches towards worse and towards better scores. Folds share their
 # training rows and guide a few choices; but what they score has had fewer labels and less help than
 # the final model.
-_CROSS_VALIDATION_ALLOWANCE = (1.2, 1.55)
+_CROSS_VALIDATION_ALLOWANCE = (1.15, 1.45)
 _MEANS_OVER_CLASSES = ("balanced_accuracy", "f1_macro")
 _RESAMPLES = 200
 _RESAMPLED_ROWS = 2000
@@ -67,6 +67,9 @@ def _interval(
     """`below` and `above` are its reach in standard errors."""
     if name in ("accuracy", "balanced_accuracy"):
         rows = len(held_out.truth) if name == "accuracy" else _effective_rows(held_out)
+        low, high = wilson(score, rows)
+        if above > below:  # A better model may halve few errors, where Wilson's upper arm is short.
+            return wilson(score, rows, below)[0], min(1.0, score + above / _Z * (high - low) / 2)
         return wilson(score, rows, below)[0], wilson(score, rows, above)[1]
     low, high = _bootstrap(held_out, name, score, below, above)
     if METRICS[name].for_classes:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional
 
@@ -51,6 +52,11 @@ class Problem:
     def score_scale(self, scores: Tensor) -> float:
         """The factor that brings a least-squares model's scores to about the size of logits."""
         return 2 / (float(scores.std(correction=0)) + 1e-12) if self.has_classes else 1.0
+
+    def own_share_of_prior(self) -> Tensor:
+        """For each labelled row, how much its own label raises each class's log prior."""
+        counts = torch.bincount(self.labels)[self.labels].float()
+        return self.as_matrix(self.labels) * (counts / (counts - 1).clamp(min=1)).log()[:, None]
 
     def keeping(self, kept: np.ndarray) -> "Problem":
         """The problem with only these of its labelled rows."""

@@ -30,7 +30,7 @@ def spread(graph: Graph, problem: Problem, known: np.ndarray | None = None) -> T
     if problem.has_classes:  # Each class sends the same in all, however many labels it has.
         sources = sources / sources.sum(0).clamp(min=1)
         strength = sources.sum(1, keepdim=True)
-        sources = sources - strength * (sources.sum(0) > 0) / sources.sum()
+        sources = sources - strength / problem.n_outputs
     else:
         sources, strength = sources - sources.mean(), torch.ones_like(sources)
     scores, reach = graph.spread(points, torch.cat([sources, strength], 1)).tensor_split([-1], 1)

@@ -161,6 +161,9 @@ class Supervised(Layered):
             metric = self._default_metric(target) if self.metric == "auto" else self.metric
             truth = problem.labels.cpu().numpy()[fitted.split.scored]
             outputs = fitted.held_out + problem.offset
+            if has_classes and fitted.split.n_folds > 1:
+                # A decision that divides by the prior must not count the held-out label in it.
+                outputs += self._prior_power(metric) * problem.own_share_of_prior()
             held_out = self._judged(target, metric, truth, outputs.cpu().numpy())
             result = estimate(held_out, metric, fitted.method, fitted.split)
             if np.isnan(result.score):
@@ -174,6 +177,11 @@ class Supervised(Layered):
                 estimate_=result,
             )
         return Trial(problem, fitted.split)
+
+    def _prior_power(self, metric: str) -> float:
+        """How far decisions discount a class for being common."""
+        powers = {"balanced_accuracy": 1.0, "f1_macro": 0.5}
+        return powers.get(metric, 0.0) if self.class_weight is None else 0.0
 
     def _new_network(self) -> nn.Sequential:
         return networks.with_output(self.layers_, self.encoder_.spec, self.target_.n_outputs)[0]
@@ -228,10 +236,7 @@ class Classifier(ClassifierMixin, Supervised):
         return float(np.average(predictions.truth == predictions.predicted, weights=weights))
 
     def _decide(self, target: Classes, metric: str, outputs: np.ndarray) -> np.ndarray:
-        power = {"balanced_accuracy": 1.0, "f1_macro": 0.5}.get(metric, 0.0) * (
-            self.class_weight is None
-        )
-        return (outputs - power * np.log(target.prior)).argmax(1)
+        return (outputs - self._prior_power(metric) * np.log(target.prior)).argmax(1)
 
     def _default_metric(self, target: Classes) -> str:
         is_skewed = target.counts.max() >= _SKEWED * target.counts.min()
