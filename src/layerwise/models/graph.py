@@ -10,7 +10,7 @@ from layerwise.training.device import product
 
 NEIGHBOURS = 10
 _BLOCK_VALUES = 7 * 2**20
-_SOLVER_STEPS = 40
+_LEAST_SOLVER_STEPS = 40
 
 
 def nearest(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -67,7 +67,7 @@ class Graph:
         residual *= self._scale
         solution, direction = torch.zeros_like(residual), residual.clone()
         error = residual.square().sum(0)
-        for _ in range(_SOLVER_STEPS):
+        for _ in range(max(_LEAST_SOLVER_STEPS, round(2 / self.leak**0.5))):
             image = self._multiply(direction).neg_().add_(direction, alpha=1 + self.leak)
             step = error / ((direction * image).sum(0) + 1e-30)
             solution.addcmul_(direction, step)

@@ -66,6 +66,8 @@ def second_opinion(
     mix = judge.mix(first.held_out, second.held_out)
     mixed = Opinion(*(mix.first * a + mix.second * b for a, b in zip(first, second, strict=True)))
     if problem.is_image:
+        if mix.share > 0.6:  # A clearly better graph is steadier without the noise of a fitted mix.
+            mixed = Opinion(mixed.held_out, second.pool)
         return mixed if mix.share > 0.45 else None
     gain = judge.calibrate(first.held_out)[1] - mix.surprise
     # Squared errors have heavy tails, so chance gains are larger in regression.

@@ -19,6 +19,7 @@ from layerwise.models.spreading import Opinion, second_opinion, spread
 from layerwise.training.run import Run
 
 _EVIDENCE_ROWS = 1000
+_TUNED_LEAK = 0.001  # Tuned classes are well apart, and far reach outvotes an odd label.
 PROBE_ROWS = 4000
 _GRAPH_VALUES = 2**22  # Rows times classes.
 
@@ -74,7 +75,7 @@ class Survey:
         Alone, tuned features would echo the mistakes that they were trained on.
         """
         learned = problem.apply(self._project(tuned), torch.cat([problem.labeled, self.pool]))
-        graph = Graph(torch.cat([learned, self._points(problem)], dim=1), self.leak)
+        graph = Graph(torch.cat([learned, self._points(problem)], dim=1), _TUNED_LEAK)
         return spread(graph, problem)[len(problem.labeled) :]
 
     def _graphs(self, problem: Problem) -> list[Graph]:
