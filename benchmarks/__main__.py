@@ -3,7 +3,7 @@ import warnings
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import images, intervals, step, tables
+from benchmarks import images, intervals, rbm, step, tables
 from benchmarks.report import Protocol
 
 BENCHMARKS = {
@@ -18,6 +18,8 @@ BENCHMARKS = {
     "tables-time": tables.time_to_score,
     "rare-class": tables.rare_class,
     "intervals": intervals.coverage,
+    "rbm": rbm.likelihood,
+    "impute": rbm.impute,
 }
 
 parser = argparse.ArgumentParser(

@@ -11,8 +11,8 @@ from layerwise.layers.base import build
 from layerwise.layers.bins import Bins
 from layerwise.layers.committee import Committee
 from layerwise.layers.lenet import CONNECTIONS, PartialConv, Subsampling
-from layerwise.layers.visible import Visible
 from layerwise.models import presets
+from layerwise.training.visible import Visible
 
 MIXED = Spec((6,), (Block("real", 2), Block("binary", 1), Block("categorical", 3)))
 

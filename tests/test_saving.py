@@ -20,6 +20,7 @@ MODELS = [
     lw.Stack(epochs=1),
     lw.Autoencoder(4, epochs=1),
     lw.Competitive(4, 3),
+    lw.RBM(4, epochs=1),
 ]
 
 

@@ -15,6 +15,7 @@ ESTIMATORS = [
     lw.Stack(epochs=2),
     lw.Autoencoder(8, epochs=2),
     lw.Competitive(8, epochs=2),
+    lw.RBM(8, epochs=2),
 ]
 
 

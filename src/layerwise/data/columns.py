@@ -59,6 +59,19 @@ class Column:
         positions = {level: position for position, level in enumerate(self.words)}
         return np.array([*(positions.get(word, -2) for word in words), -1])[codes]
 
+    def filled(self, cells: pd.Series, guesses: np.ndarray) -> pd.Series:
+        """The cells with these guesses in their blanks, in the cells' own type where that can be."""
+        is_category = self.type == "category"
+        blank = self.codes(cells) == -1 if is_category else np.isnan(self._values(cells))
+        if not blank.any():
+            return cells
+        if self.type == "number":
+            return pd.Series(np.where(blank, guesses, self._values(cells)), cells.index)
+        if is_category:
+            spelled = {read.word(value): value for value in cells.dropna().unique()}
+            guesses = np.array([spelled.get(guess, guess) for guess in guesses], dtype=object)
+        return cells.astype(object).mask(blank, pd.Series(guesses, cells.index)).infer_objects()
+
     def _values(self, cells: pd.Series) -> np.ndarray:
         if self.type == "number" and read.is_numeric(cells):
             return cells.to_numpy(np.float64, na_value=np.nan)

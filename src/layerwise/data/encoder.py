@@ -9,6 +9,7 @@ import numpy as np
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,17 @@ class Encoder(ABC):
     @abstractmethod
     def decode(self, values: np.ndarray) -> Any:
         """Encoded rows, back in the form and units that the user gave."""
+
+    @abstractmethod
+    def log_stretch(self, values: np.ndarray) -> np.ndarray:
+        """For each feature of these encoded rows, the log of the encoding's slope there.
+
+        Added to a log density of encoded values, it gives the log density of the data.
+        """
+
+    def fill_blanks(self, data: Any, decoded: Any) -> Any:
+        """A copy of the data, with each blank cell taken from these decoded rows."""
+        raise InputError(f"Only a table's blanks can be filled, and this is {self.kind} data.")
 
     @abstractmethod
     def describe(self) -> list[str]:

@@ -126,6 +126,9 @@ class ImageEncoder(Encoder):
             else images.transpose(0, 2, 3, 1)
         )
 
+    def log_stretch(self, values: np.ndarray) -> np.ndarray:
+        return np.full(values.shape, -math.log(self.high - self.low))
+
     def describe(self) -> list[str]:
         channels, height, width = self.shape
         colour = {1: "grey", 3: "colour"}.get(channels, f"{channels} channels")

@@ -65,6 +65,10 @@ class Scaling:
             scaled[start : start + step] = np.where(np.isnan(part), self.fill, part)
         return scaled
 
+    def log_slope(self, scaled: np.ndarray) -> np.ndarray:
+        excess = (np.abs(scaled) - _LINEAR_RANGE).clip(0)
+        return -np.log(np.where(self.scale > 0, self.scale, 1)) - excess
+
     def invert(self, scaled: np.ndarray) -> np.ndarray:
         excess = (np.abs(scaled.astype(np.float64)) - _LINEAR_RANGE).clip(0, 100)
         return (scaled + np.sign(scaled) * (np.expm1(excess) - excess)) * self.scale + self.center

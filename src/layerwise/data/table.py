@@ -128,6 +128,23 @@ class TableEncoder(Encoder):
             cells[column.name] = np.array(column.words, dtype=object)[values[:, span].argmax(1)]
         return pd.DataFrame({c.name: cells[c.name] for c in self.columns if c.name in cells})
 
+    def log_stretch(self, values: np.ndarray) -> np.ndarray:
+        numbers = len(self.scaling.center)
+        slopes = self.scaling.log_slope(values[:, :numbers])
+        return np.pad(slopes, ((0, 0), (0, values.shape[1] - numbers)))
+
+    def fill_blanks(self, data: Any, decoded: Any) -> Any:
+        table = as_table(data)
+        filled = pd.DataFrame(table.toarray() if sparse.issparse(table) else table, copy=True)
+        by_name = self.named and _has_names(table)
+        used = [(i, c) for i, c in enumerate(self.columns) if c.type not in UNUSED_TYPES]
+        for (position, column), (_, guesses) in zip(
+            used, pd.DataFrame(decoded).items(), strict=True
+        ):
+            place = find_column(column.name, list(filled.columns)) if by_name else position
+            filled.isetitem(place, column.filled(filled.iloc[:, place], guesses.to_numpy()))
+        return filled if isinstance(data, pd.DataFrame) else filled.to_numpy()
+
     def describe(self) -> list[str]:
         titles = {
             "number": "Numbers", "category": "Categories", "date": "Dates",

@@ -5,5 +5,6 @@ from layerwise.layers.competitive import Competitive
 from layerwise.layers.conv import Conv
 from layerwise.layers.dense import Dense
 from layerwise.layers.pool import Pool
+from layerwise.layers.rbm import RBM
 
-__all__ = ["Autoencoder", "Competitive", "Conv", "Dense", "Pool"]
+__all__ = ["RBM", "Autoencoder", "Competitive", "Conv", "Dense", "Pool"]

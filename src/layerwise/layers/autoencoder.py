@@ -6,20 +6,19 @@ from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec
 from layerwise.errors import check_count, check_fraction
 from layerwise.layers.activation import activation, unit_after
-from layerwise.layers.base import UnsupervisedLayer
 from layerwise.layers.dense import Linear
-from layerwise.layers.visible import Visible
+from layerwise.layers.online import OnlineLayer
 from layerwise.records import saved
-from layerwise.training.loop import train
 from layerwise.training.noise import dropout
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule, check_schedule, epochs_for
-from layerwise.training.run import RandomState, Stage
+from layerwise.training.run import RandomState, Run
+from layerwise.training.visible import Visible
 
 
 @saved
 @final
-class Autoencoder(UnsupervisedLayer):
+class Autoencoder(OnlineLayer):
     """A denoising autoencoder: it learns to rebuild each row from a copy with values blanked out.
 
     The loss fits each column's type: squared error for numbers, cross-entropy for categories and
@@ -69,17 +68,15 @@ class Autoencoder(UnsupervisedLayer):
         module = AutoencoderModule(spec, self.n_components, self.activation)
         return module, Spec.of(self.n_components, unit=unit_after(self.activation))
 
-    def learn(self, module: "AutoencoderModule", source: Source, spec: Spec, stage: Stage) -> None:
-        epochs = self.epochs or epochs_for(len(source), self.batch_size, least=5, steps=(150, 3000))
-        schedule = Schedule(epochs, self.batch_size, self.learning_rate)
-        train(Denoising(module, self.noise), source, stage.run.rows(len(source)), schedule, stage)
+    def objective(self, module: "AutoencoderModule", source: Source, run: Run) -> "Denoising":
+        return Denoising(module, self.noise)
+
+    def schedule(self, rows: int) -> Schedule:
+        epochs = self.epochs or epochs_for(rows, self.batch_size, least=5, steps=(150, 3000))
+        return Schedule(epochs, self.batch_size, self.learning_rate)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         return module.visible.mean(module.decoder(features)).view(-1, *module.shape)
-
-    def inverse_transform(self, X: Any) -> Any:
-        """The rows that these features stand for, in the form of the training data."""
-        return self._decode(X, lambda features: self.decode(self.network_[0], features))
 
 
 class AutoencoderModule(nn.Module):

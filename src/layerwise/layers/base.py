@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Reading
+from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
@@ -60,18 +60,20 @@ class UnsupervisedLayer(Layer, Model):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the rows of `X`. `y` is ignored."""
         with Run(self.random_state, self.device, verbose=self.verbose) as run:
-            encoder, source, _ = read(
-                [X], Reading(keep_probabilities=self.models_probabilities), run
-            )
-            module = self.build(encoder.spec)[0].to(run.device)
+            encoder, source, network = self._start([X], run)
             with run.stage("pre-train", self.title) as stage:
-                self.learn(module, source, encoder.spec, stage)
-            self._set_fitted(run, encoder, nn.Sequential(module))
+                self.learn(network[0], source, encoder.spec, stage)
+            self._set_fitted(run, encoder, network)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """The learned features, shaped `(rows, features)`."""
         return self._apply(X, self._up_to())
+
+    def _start(self, parts: list[Any], run: Run) -> tuple[Encoder, Source, nn.Sequential]:
+        reading = Reading(keep_probabilities=self.models_probabilities)
+        encoder, source, _ = read(parts, reading, run)
+        return encoder, source, build([self], encoder.spec)[0].to(run.device)
 
     def _new_network(self) -> nn.Sequential:
         return nn.Sequential(self.build(self.encoder_.spec)[0])

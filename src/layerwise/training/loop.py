@@ -40,6 +40,7 @@ def train(
             )
         stage.run.note(f"{failure}; starting it again at a tenth of that.")
         objective.load_state_dict(start)
+        objective.optimizer = None
         del stage.run.records[recorded:]
         schedule = dataclasses.replace(schedule, learning_rate=schedule.learning_rate / 10)
 
@@ -48,7 +49,7 @@ def _run_schedule(
     objective: Objective, source: Source, rows: Tensor, schedule: Schedule, stage: Stage
 ) -> int | None:
     """Returns the epoch in which training diverged, if it did."""
-    optimizer = None
+    optimizer = objective.optimizer
     size = min(schedule.batch_size, len(rows))
     batches = math.ceil(len(rows) / size)
     steps = max(1, round(schedule.epochs * batches))
@@ -83,6 +84,7 @@ def _run_schedule(
                 return epoch
             stage.record(epoch, mean, rate)
         if finished or step >= steps:
+            objective.optimizer = optimizer if schedule.open_ended else None
             return (
                 None if all(p.detach().sum().isfinite() for p in objective.parameters()) else epoch
             )

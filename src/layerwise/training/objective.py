@@ -5,12 +5,14 @@ from abc import ABC, abstractmethod
 from torch import Tensor, nn
 
 from layerwise.data.source import Batch
+from layerwise.training.optimizer import Optimizer
 
 
 class Objective(nn.Module, ABC):
     """Holds the modules that it trains, and any state of its own as buffers."""
 
     work: int  # Multiplications for one row going forward, from which the loop picks a precision.
+    optimizer: Optimizer | None = None  # Left by an open-ended schedule, for the next to resume.
 
     @abstractmethod
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:

@@ -32,10 +32,11 @@ class Schedule:
     optimizer: str = "adamw"
     weight_decay: float = 0.0  # On matrices and kernels; plain SGD has none.
     momentum: float = 0.9
+    open_ended: bool = False  # More data will follow, so the rate stays constant.
 
     def rate_at(self, progress: float) -> float:
         """AdamW rises to its rate and falls to zero in straight lines; plain SGD keeps its rate."""
-        if self.optimizer == "sgd":
+        if self.optimizer == "sgd" or self.open_ended:
             return self.learning_rate
         return self.learning_rate * max(
             0, min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
@@ -88,7 +89,7 @@ class _Group:
 
 def _sgd(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
     sgd(
-        group.weights, gradients, list(group.means), fused=True, lr=rate, momentum=momentum,
+        group.weights, gradients, list(group.means) if momentum else [None] * len(gradients), fused=True, lr=rate, momentum=momentum,
         weight_decay=0.0, dampening=0.0, nesterov=False, maximize=False,
     )  # fmt: skip
 

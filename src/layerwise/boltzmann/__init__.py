@@ -1,0 +1,1 @@
+"""The mathematics of restricted Boltzmann machines: energy, learning rule and likelihood."""

@@ -1,0 +1,92 @@
+"""The partition function: by enumeration, or by annealed importance sampling in either direction."""
+
+import copy
+import math
+from itertools import pairwise
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from layerwise.boltzmann.hidden import Binary
+from layerwise.boltzmann.machine import Machine
+
+_ENUMERATED_UNITS = 20
+
+
+class LogPartition(NamedTuple):
+    value: float
+    error: float  # One standard error; 0 if the value is exact.
+
+
+@torch.no_grad()
+def enumerated(machine: Machine) -> LogPartition | None:
+    """Exact, by summing over the smaller layer; `None` if that has too many states."""
+    machine = copy.deepcopy(machine).double()
+    n_hidden, n_visible = machine.weight.shape
+
+    def over_hidden(states: Tensor) -> Tensor:
+        below = machine.visible_log_partition(machine.visible_input(states), machine.visible_bias)
+        return states @ machine.hidden_bias + below
+
+    options = [(n_hidden, over_hidden)] if isinstance(machine.hidden, Binary) else []
+    if machine.visible.all_binary:
+        options.append((n_visible, lambda states: -machine.free_energy(states)))
+    units, log_weight = min(options, key=lambda option: option[0], default=(math.inf, over_hidden))
+    if units > _ENUMERATED_UNITS:
+        return None
+    bits = torch.arange(units, device=machine.weight.device)
+    numbers = torch.arange(2**units, device=bits.device).split(4096)
+    terms = [log_weight((part[:, None] >> bits & 1).double()) for part in numbers]
+    return LogPartition(float(torch.cat(terms).logsumexp(0)), 0.0)
+
+
+@torch.no_grad()
+def annealed(machine: Machine, runs: int, steps: int) -> tuple[LogPartition, Tensor]:
+    """Annealed importance sampling from independent visible units; also the chains' last states."""
+    start = machine.sample_visible(machine.base_bias.expand(runs, -1))
+    log_weights, states = _anneal(machine, start, _temperatures(steps))
+    ratio = log_weights.logsumexp(0) - math.log(runs)
+    error = (log_weights - ratio).exp().std(correction=0) / runs**0.5
+    return LogPartition(float(ratio) + _base_log_partition(machine), float(error)), states
+
+
+@torch.no_grad()
+def reverse_annealed(machine: Machine, values: Tensor, steps: int) -> Tensor:
+    """Each row's own estimate of the log partition function, from a chain that melts it.
+
+    Where the forward direction errs towards too good a likelihood, this errs towards too poor a one
+    (Burda, Grosse and Salakhutdinov, 2015).
+    """
+    log_weights, _ = _anneal(machine, machine.gibbs(values), _temperatures(steps)[::-1])
+    return _base_log_partition(machine) - log_weights
+
+
+def _temperatures(steps: int) -> list[float]:
+    """Closer together near 1, where the chains mix worst."""
+    return (1 - torch.linspace(1, 0, steps + 1, dtype=torch.float64).square()).tolist()
+
+
+def _base_log_partition(machine: Machine) -> float:
+    visible = machine.visible_log_partition(machine.base_bias[None], machine.base_bias)
+    return float(
+        visible + machine.hidden.log_partition(torch.zeros_like(machine.hidden_bias)).sum()
+    )
+
+
+def _anneal(machine: Machine, values: Tensor, betas: list[float]) -> tuple[Tensor, Tensor]:
+    """At `beta`, the hidden inputs are scaled by it and the visible biases lie that far along."""
+    log_weights = values.new_zeros(len(values), dtype=torch.float64)
+    base, bias, log_partition = (
+        machine.base_bias,
+        machine.visible_bias,
+        machine.hidden.log_partition,
+    )
+    for previous, beta in pairwise(betas):
+        inputs = machine.hidden_input(values)
+        log_weights += (log_partition(beta * inputs) - log_partition(previous * inputs)).sum(1)
+        log_weights += machine.visible_energy(values, base.lerp(bias, previous))
+        log_weights -= machine.visible_energy(values, base.lerp(bias, beta))
+        hidden = machine.hidden.sample(beta * inputs)
+        values = machine.sample_visible(base.lerp(machine.visible_input(hidden), beta))
+    return log_weights, values

@@ -1,0 +1,86 @@
+"""Layers that learn through the one loop, and so can also learn from a stream."""
+
+import copy
+import dataclasses
+from abc import abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from layerwise.data.source import Source, joined
+from layerwise.data.spec import Spec
+from layerwise.layers.base import UnsupervisedLayer
+from layerwise.training.device import device_of
+from layerwise.training.loop import train
+from layerwise.training.objective import Objective
+from layerwise.training.optimizer import Schedule
+from layerwise.training.run import Run, Stage
+
+_SETTLED_ROWS = 200  # Fewer rows than this say too little about the columns' types and scales.
+_STREAM_RATE = 0.25  # Of the one-cycle peak: a stream has no end to anneal towards.
+
+
+@dataclass
+class _Stream:
+    """What `partial_fit` carries from call to call."""
+
+    early: list[Any] | None  # The chunks so far, until the encoder is settled.
+    waiting: list[Source] = field(default_factory=list)  # Rows that do not yet fill a batch.
+    objective: Objective | None = None
+
+
+class OnlineLayer(UnsupervisedLayer):
+    @abstractmethod
+    def objective(self, module: Any, source: Source, run: Run) -> Objective: ...
+
+    @abstractmethod
+    def schedule(self, rows: int) -> Schedule: ...
+
+    def learn(self, module: Any, source: Source, spec: Spec, stage: Stage) -> None:
+        objective = self.objective(module, source, stage.run)
+        train(objective, source, stage.run.rows(len(source)), self.schedule(len(source)), stage)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        super().fit(X)
+        self.__dict__.pop("_stream", None)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """One pass over a chunk of any size, at a constant rate. `y` is ignored.
+
+        The first 200 rows settle how columns are read. Later rows wait until they fill a batch.
+        """
+        is_fitted = self.__sklearn_is_fitted__()
+        stream = vars(self).get("_stream") or _Stream(None if is_fitted else [])
+        chunk = self._encode(X)[0] if is_fitted else None
+        device = device_of(self.network_) if is_fitted else self.device
+        with Run(self.random_state, device, verbose=False) as run:
+            if stream.early is not None:
+                early = [*stream.early, copy.deepcopy(X)]
+                encoder, chunk, network = self._start(early, run)
+                self._set_fitted(run, encoder, network)
+                stream = _Stream(early if len(chunk) < _SETTLED_ROWS else None)
+            assert chunk is not None
+            stream.waiting.append(chunk)
+            self._learn_from(stream, run)
+        self._stream = stream
+        return self
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The rows that these features stand for, in the form of the training data."""
+        return self._decode(X, lambda features: self.decode(self.network_[0], features))
+
+    def _learn_from(self, stream: _Stream, run: Run) -> None:
+        rows = sum(map(len, stream.waiting))
+        schedule = self.schedule(rows)
+        if stream.objective is not None and rows < schedule.batch_size:
+            return
+        source = joined(stream.waiting).to(run.device)
+        run.seed = run.derived_seed("chunk", len(self.history_))
+        run.reseed("start")
+        stream.objective = stream.objective or self.objective(self.network_[0], source, run)
+        rate = schedule.learning_rate * (1 if schedule.optimizer == "sgd" else _STREAM_RATE)
+        schedule = dataclasses.replace(schedule, epochs=1, learning_rate=rate, open_ended=True)
+        with run.stage("pre-train", self.title) as stage:
+            train(stream.objective, source, run.rows(rows), schedule, stage)
+        stream.waiting = []
+        self.history_.loc[len(self.history_)] = run.records[-1] | {"epoch": len(self.history_) + 1}

@@ -1,0 +1,286 @@
+import copy
+import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast, final
+
+import numpy as np
+import torch
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from layerwise.boltzmann import likelihood
+from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.hidden import HIDDEN_UNITS
+from layerwise.boltzmann.likelihood import LogPartition
+from layerwise.boltzmann.machine import Machine
+from layerwise.data.kinds import plain
+from layerwise.data.source import Batch, Source
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError, check_choice, check_count, check_fraction, listing
+from layerwise.layers.online import OnlineLayer
+from layerwise.records import saved
+from layerwise.training.device import device_of
+from layerwise.training.optimizer import Schedule, check_schedule, epochs_for
+from layerwise.training.run import RandomState, Run
+
+_STARTING_ROWS = 10_000
+_IMPUTATION_CHAINS, _BURN_IN = 16, 10
+
+
+@saved
+@final
+class RBM(OnlineLayer):
+    """A restricted Boltzmann machine.
+
+    `RBM(method="cd", k=1, centered=False, optimizer="sgd")` is the textbook rule.
+
+    Parameters
+    ----------
+    n_components : int
+        Number of hidden units.
+    visible : {"auto", "binary", "gaussian"}
+        "auto" is binary for data all in [0, 1] and for columns of 0 and 1, categorical for
+        categories, and Gaussian with a learned variance for other numbers.
+    hidden : {"binary", "relu"}
+    method : {"auto", "pcd", "cd"}
+        Whether the model's samples come from persistent chains or start at the data. "auto" is
+        "pcd" unless there are Gaussian units, whose chains mix too slowly.
+    k : int
+        Gibbs steps for each update.
+    centered : bool
+        Whether to learn on units less their means, which is quicker and steadier.
+    sparsity : float or None
+        A target for the mean activity of each hidden unit.
+    optimizer : {"adamw", "sgd"}
+        Adam on a one-cycle schedule, or SGD at a constant rate. Neither has momentum, with which
+        the weights outrun their chains.
+    epochs, learning_rate : number or None
+        `None` chooses from the data and the optimiser.
+
+    Attributes
+    ----------
+    components_, intercept_visible_, intercept_hidden_, variance_ : ndarray
+        Of the plain energy, over the encoded features.
+    """
+
+    models_probabilities = True
+
+    def __init__(
+        self,
+        n_components: int = 256,
+        *,
+        visible: str = "auto",
+        hidden: str = "binary",
+        method: str = "auto",
+        k: int = 1,
+        centered: bool = True,
+        sparsity: float | None = None,
+        optimizer: str = "adamw",
+        epochs: int | None = None,
+        batch_size: int = 128,
+        learning_rate: float | None = None,
+        device: str = "auto",
+        random_state: RandomState = None,
+        verbose: bool | str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.visible = visible
+        self.hidden = hidden
+        self.method = method
+        self.k = k
+        self.centered = centered
+        self.sparsity = sparsity
+        self.optimizer = optimizer
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
+        check_count("n_components", self.n_components)
+        check_count("k", self.k)
+        check_choice("hidden", self.hidden, HIDDEN_UNITS)
+        check_choice("method", self.method, ("auto", "pcd", "cd"))
+        check_choice("optimizer", self.optimizer, ("adamw", "sgd"))
+        check_fraction("sparsity", self.sparsity or 0)
+        check_schedule(self.epochs, self.batch_size, self.learning_rate)
+        machine = Machine(self._units(spec), self.n_components, HIDDEN_UNITS[self.hidden])
+        return machine, Spec.of(
+            self.n_components, unit="binary" if self.hidden == "binary" else "real"
+        )
+
+    def objective(self, module: Machine, source: Source, run: Run) -> Contrastive:
+        values = source.take(run.rows(len(source), _STARTING_ROWS)).values.flatten(1)
+        if not module.base_bias.any():
+            module.start_from(values)
+            if self.sparsity and self.hidden == "binary":
+                module.hidden_bias.data.fill_(math.log(self.sparsity / (1 - self.sparsity)))
+        persistent = not module.has_real if self.method == "auto" else self.method == "pcd"
+        first_rows = values[run.rows(self.batch_size) % len(values)]
+        return Contrastive(
+            module,
+            first_rows,
+            k=self.k,
+            persistent=persistent,
+            centered=self.centered,
+            sparsity=self.sparsity,
+        )
+
+    def schedule(self, rows: int) -> Schedule:
+        epochs = self.epochs or epochs_for(
+            rows, self.batch_size, least=10, steps=(500, 10_000), most=200
+        )
+        if self.optimizer == "sgd":
+            return Schedule(
+                epochs, self.batch_size, self.learning_rate or 0.05, "sgd", momentum=0.0
+            )
+        return Schedule(epochs, self.batch_size, self.learning_rate or 0.01, momentum=0.0)
+
+    def decode(self, module: Any, features: Tensor) -> Tensor:
+        return module.visible.mean(module.visible_input(features)).view(-1, *module.shape)
+
+    @property
+    def components_(self) -> np.ndarray:
+        return self._machine.weight.numpy(force=True)
+
+    @property
+    def intercept_visible_(self) -> np.ndarray:
+        return self._machine.visible_bias.numpy(force=True)
+
+    @property
+    def intercept_hidden_(self) -> np.ndarray:
+        return self._machine.hidden_bias.numpy(force=True)
+
+    @property
+    def variance_(self) -> np.ndarray:
+        """Of each visible unit given the hidden ones; NaN unless it is Gaussian."""
+        machine = self._machine
+        return machine.log_variance.exp().where(machine.visible.real, torch.nan).numpy(force=True)
+
+    def gibbs(self, X: Any, steps: int = 1) -> Any:
+        """Rows after this many steps of Gibbs sampling. Each call draws afresh."""
+        check_count("steps", steps)
+        with self._sampling():
+            return self._rows(
+                [self._machine.gibbs(batch.values, steps) for batch in self._batches(X)]
+            )
+
+    def sample(self, n: int = 1, steps: int = 1000) -> Any:
+        """New rows, each from its own chain that is cooled slowly from noise."""
+        check_count("n", n)
+        check_count("steps", steps)
+        with self._sampling():
+            return self._rows([likelihood.annealed(self._machine, n, steps)[1]])
+
+    def impute(self, X: Any, steps: int = 30) -> Any:
+        """`X` with each blank filled by its mean, or its likeliest level, given the rest of its row."""
+        check_count("steps", steps)
+        with self._sampling(fresh=False):
+            means = [self._conditional_means(batch, steps) for batch in self._batches(X)]
+        return self.encoder_.fill_blanks(plain(X), self._rows(means))
+
+    def free_energy(self, X: Any) -> np.ndarray:
+        """Lower for likelier rows."""
+        machine = copy.deepcopy(self._machine).double().requires_grad_(False)
+        return torch.cat(
+            [machine.free_energy(values.double()) for values in self._complete(X)]
+        ).numpy(force=True)
+
+    def log_partition(self, runs: int = 100, steps: int = 10_000) -> LogPartition:
+        """Exact if a layer has at most 20 binary units; else annealed, with its standard error."""
+        check_count("runs", runs)
+        check_count("steps", steps)
+        with self._sampling(fresh=False):
+            return (
+                likelihood.enumerated(self._machine)
+                or likelihood.annealed(self._machine, runs, steps)[0]
+            )
+
+    def score_samples(self, X: Any, *, reverse: bool = False, steps: int = 10_000) -> np.ndarray:
+        """Each row's log-likelihood in nats, as a density in the data's own units.
+
+        It rests on `log_partition`, which flatters a machine that mixes badly. `reverse` anneals
+        from each row instead, which errs the other way; use it on a hundred rows or so.
+        """
+        real = self._machine.visible.real.numpy(force=True)
+        stretch = [
+            self.encoder_.log_stretch(values.numpy(force=True)) @ real
+            for values in self._complete(X)
+        ]
+        log_density = np.concatenate(stretch) - self.free_energy(X)
+        if not reverse:
+            return log_density - self.log_partition(steps=steps).value
+        with self._sampling(fresh=False):
+            parts = [
+                likelihood.reverse_annealed(self._machine, values, steps)
+                for values in self._complete(X)
+            ]
+        return log_density - torch.cat(parts).numpy(force=True)
+
+    @property
+    def _machine(self) -> Machine:
+        check_is_fitted(self)
+        return cast(Machine, self.network_[0])
+
+    def _units(self, spec: Spec) -> Spec:
+        check_choice("visible", self.visible, ("auto", "binary", "gaussian"))
+        real = [block.name or "of features" for block in spec.blocks if block.unit == "real"]
+        if self.visible == "binary" and real:
+            raise InputError(
+                f"Binary units need data all in [0, 1], but it is not; see column {listing(real)}. "
+                "Scale it, or use visible='auto'."
+            )
+        if self.visible != "gaussian":
+            return spec
+        blocks = [
+            dataclasses.replace(b, unit="real") if b.unit == "binary" else b for b in spec.blocks
+        ]
+        return Spec(spec.shape, tuple(blocks))
+
+    @contextmanager
+    def _sampling(self, fresh: bool = True) -> Iterator[None]:
+        with (
+            Run(self.random_state, device_of(self._machine), verbose=False) as run,
+            torch.no_grad(),
+        ):
+            if fresh:
+                self._draws = vars(self).get("_draws", 0) + 1
+                run.reseed("draw", self._draws)
+            yield
+
+    def _batches(self, X: Any) -> Iterator[Batch]:
+        source, rows = self._encode(X)
+        return (
+            source.take(part).map(lambda values: values.flatten(1)) for part in rows.split(1024)
+        )
+
+    def _complete(self, X: Any) -> Iterator[Tensor]:
+        for batch in self._batches(X):
+            if batch.blanks is not None and batch.blanks.any():
+                raise InputError(
+                    "A row with a blank or an unknown category has no energy: impute it first."
+                )
+            yield batch.values
+
+    def _conditional_means(self, batch: Batch, steps: int) -> Tensor:
+        if batch.blanks is None:
+            return batch.values
+        machine, rows = self._machine, batch.blanks.any(1)
+        values, free = (
+            part[rows].repeat(_IMPUTATION_CHAINS, 1) for part in (batch.values, batch.blanks)
+        )
+        values, total = machine.gibbs(values, _BURN_IN, free), torch.zeros_like(values)
+        for _ in range(steps):
+            inputs = machine.visible_input(machine.sample_hidden(values))
+            total += machine.visible.mean(inputs)
+            values = torch.where(free, machine.sample_visible(inputs), values)
+        return batch.values.index_put(
+            (rows,), total.unflatten(0, (_IMPUTATION_CHAINS, -1)).mean(0) / steps
+        )
+
+    def _rows(self, parts: list[Tensor]) -> Any:
+        return self.encoder_.decode(torch.cat(parts).numpy(force=True))

@@ -1,0 +1,247 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import integrate, sparse
+
+import layerwise as lw
+from layerwise.boltzmann import likelihood
+from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.hidden import HIDDEN_UNITS
+from layerwise.boltzmann.machine import Machine
+from layerwise.data.source import Batch
+from layerwise.data.spec import Block, Spec
+
+BINARY = Spec.of(4, unit="binary")
+MIXED = Spec((5,), (Block("real", 1), Block("binary", 1), Block("categorical", 3)))
+GRID = torch.linspace(-12, 12, 481)
+CASES = [(BINARY, "binary"), (BINARY, "relu"), (MIXED, "binary"), (MIXED, "relu")]
+
+
+def random_machine(spec, hidden):
+    torch.manual_seed(0)
+    machine = Machine(spec, 3, HIDDEN_UNITS[hidden]).eval()
+    for parameter in machine.parameters():
+        parameter.data.normal_(0, 0.3 if hidden == "relu" else 0.8)
+    return machine
+
+
+def all_states(spec):
+    """Every visible state, with the Gaussian unit on a fine grid; and the volume of each."""
+    if spec is BINARY:
+        return torch.tensor(list(itertools.product([0.0, 1], repeat=4))), 1.0
+    return torch.tensor([[x, b, *c] for x in GRID for b in (0, 1) for c in torch.eye(3)]), 0.05
+
+
+def true_log_partition(machine, spec):
+    states, volume = all_states(spec)
+    return (-machine.free_energy(states)).logsumexp(0) + np.log(volume)
+
+
+def probabilities(machine, spec):
+    return (-machine.free_energy(all_states(spec)[0])).softmax(0).detach()
+
+
+def test_free_energy_sums_the_written_energy_over_hidden_states():
+    machine, v = random_machine(MIXED, "binary"), torch.tensor([0.7, 1, 0, 1, 0])
+    W, a, b, variance = (
+        machine.weight,
+        machine.visible_bias,
+        machine.hidden_bias,
+        machine.log_variance[0].exp(),
+    )
+    u = torch.cat([v[:1] / variance, v[1:]])
+    energies = [
+        (v[0] - a[0]) ** 2 / (2 * variance) - a[1:] @ v[1:] - b @ h - h @ W @ u
+        for h in torch.tensor(list(itertools.product([0.0, 1], repeat=3)))
+    ]
+    torch.testing.assert_close(
+        machine.free_energy(v[None])[0], -(-torch.stack(energies)).logsumexp(0)
+    )
+
+
+@pytest.mark.parametrize("x", [-6.0, -0.5, 2.0, 20.0])
+def test_rectified_units_match_their_integrals(x):
+    unit, inputs = HIDDEN_UNITS["relu"], torch.full((40_000,), x)
+    mass, first = (
+        integrate.quad(lambda h, n=n: h**n * np.exp(x * h - h * h / 2), 0, 40)[0] for n in (0, 1)
+    )
+    torch.manual_seed(0)
+    assert unit.log_partition(inputs)[0].item() == pytest.approx(np.log(mass), abs=1e-3)
+    assert unit.mean(inputs)[0].item() == pytest.approx(first / mass, rel=1e-3)
+    assert unit.sample(inputs).mean().item() == pytest.approx(first / mass, rel=0.02)
+
+
+@pytest.mark.parametrize(("spec", "hidden"), CASES)
+def test_the_partition_function_by_each_method(spec, hidden):
+    machine = random_machine(spec, hidden)
+    truth = true_log_partition(machine, spec).item()
+    if (exact := likelihood.enumerated(machine)) is not None:
+        assert exact == pytest.approx((truth, 0), abs=1e-4)
+    (value, error), states = likelihood.annealed(machine, 400, 100)
+    assert abs(value - truth) < 4 * error < 0.1
+    assert likelihood.reverse_annealed(machine, states, 100).mean().item() == pytest.approx(
+        truth, abs=0.06
+    )
+
+
+@pytest.mark.parametrize(("spec", "hidden"), CASES)
+def test_the_gradient_by_hand_is_that_of_the_exact_likelihood(spec, hidden):
+    machine, (states, _) = random_machine(spec, hidden), all_states(spec)
+    data = states[len(states) // 2 :][[0, 3, 4]]
+    loss = machine.free_energy(data).mean() + true_log_partition(machine, spec)
+    parameters = [
+        p for name, p in machine.named_parameters() if machine.has_real or name != "log_variance"
+    ]
+    expected = torch.autograd.grad(loss, parameters)
+    rule = Contrastive(machine, data, k=1, persistent=False, centered=False, sparsity=None)
+    with torch.no_grad():
+        both = torch.cat([data, states])
+        rule.set_gradients(
+            both, machine(both), torch.cat([torch.full((3,), 1 / 3), -probabilities(machine, spec)])
+        )
+    torch.testing.assert_close([p.grad for p in parameters], list(expected), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("spec", "hidden"), CASES)
+def test_the_sampler_reaches_the_models_distribution(spec, hidden):
+    machine, (states, _) = random_machine(spec, hidden), all_states(spec)
+    with torch.no_grad():
+        drawn = machine.gibbs(states[len(states) // 2].repeat(40_000, 1), 20)
+    expected = states.T @ (probabilities(machine, spec)[:, None] * states)
+    torch.testing.assert_close(drawn.T @ drawn / len(drawn), expected, atol=0.015, rtol=0.03)
+
+
+def test_plain_cd1_is_the_textbook_rule():
+    machine, v0 = random_machine(BINARY, "binary"), all_states(BINARY)[0][5:11]
+    rule = Contrastive(machine, v0, k=1, persistent=False, centered=False, sparsity=None)
+    torch.manual_seed(1)
+    rule(Batch(v0), None)
+    torch.manual_seed(1)
+    with torch.no_grad():
+        v1 = machine.gibbs(v0)
+        h0, h1 = ((v @ machine.weight.T + machine.hidden_bias).sigmoid() for v in (v0, v1))
+    torch.testing.assert_close(-machine.weight.grad, (h0.T @ v0 - h1.T @ v1) / 6)
+    torch.testing.assert_close(-machine.visible_bias.grad, (v0 - v1).mean(0))
+    torch.testing.assert_close(-machine.hidden_bias.grad, (h0 - h1).mean(0))
+
+
+def test_a_centred_step_changes_nothing_at_the_centre():
+    machine, data = random_machine(BINARY, "binary"), all_states(BINARY)[0][3:9]
+    rule = Contrastive(machine, data, k=1, persistent=True, centered=True, sparsity=None)
+
+    def at_centre():
+        return machine.hidden_input(rule.visible_centre[None]), machine.visible_input(
+            rule.hidden_centre[None]
+        )
+
+    rule(Batch(data), None)
+    before = at_centre()
+    machine.weight.data += torch.randn(3, 4)
+    rule.after_step(1.0)
+    torch.testing.assert_close(at_centre(), before)
+
+
+@pytest.fixture(scope="module")
+def bars():
+    """Three coins, each copied four times with noise. Independent bits would score -8.3."""
+    random = np.random.default_rng(0)
+    return (
+        random.integers(2, size=(2000, 3)).repeat(4, axis=1) ^ (random.random((2000, 12)) < 0.03)
+    ) * 1.0
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"method": "cd", "k": 5},
+        {"method": "cd", "centered": False, "optimizer": "sgd", "learning_rate": 1.0},
+        {"hidden": "relu"},
+    ],
+)
+def test_learning_approaches_the_datas_entropy(bars, settings):
+    model = lw.RBM(10, epochs=100, random_state=0, **settings).fit(bars)
+    assert -4.3 < model.score_samples(bars).mean() < -3.6
+    states = np.array(list(itertools.product([0, 1], repeat=12)))
+    assert np.exp(model.score_samples(states)).sum() == pytest.approx(1)
+
+
+def test_sampling_and_the_attributes_agree_with_the_energy(bars):
+    model = lw.RBM(10, epochs=100, random_state=0).fit(sparse.csr_array(bars))
+    inputs = bars @ model.components_.T + model.intercept_hidden_
+    np.testing.assert_allclose(model.transform(bars), 1 / (1 + np.exp(-inputs)), atol=1e-5)
+    np.testing.assert_allclose(
+        model.free_energy(bars),
+        -bars @ model.intercept_visible_ - np.logaddexp(0, inputs).sum(1),
+        atol=1e-4,
+    )
+    assert (model.sample(300, steps=100).reshape(-1, 4).std(1) == 0).mean() > 0.8
+    assert (model.gibbs(bars) != model.gibbs(bars)).any()
+    assert model.score_samples(bars[:200], reverse=True, steps=300).mean() == pytest.approx(
+        model.score_samples(bars[:200]).mean(), abs=0.3
+    )
+
+
+def test_the_likelihood_is_a_density_in_the_datas_own_units():
+    X = np.random.default_rng(0).normal(600, 20, (500, 1))
+    model, grid = lw.RBM(4, epochs=50, random_state=0).fit(X), np.linspace(300, 900, 6001)
+    assert np.trapezoid(np.exp(model.score_samples(grid[:, None])), grid) == pytest.approx(
+        1, abs=1e-3
+    )
+
+
+def test_units_are_chosen_by_column_and_binary_ones_refuse_numbers():
+    frame = pd.DataFrame({"on": [0, 1] * 20, "weight": [0.5, 20, 600, 7] * 10})
+    assert np.isnan(lw.RBM(4, epochs=1).fit(frame).variance_).tolist() == [True, False]
+    with pytest.raises(lw.InputError, match="column weight"):
+        lw.RBM(visible="binary").fit(frame)
+
+
+def test_blanks_are_learned_around_and_filled_from_their_row():
+    random = np.random.default_rng(0)
+    kind = random.integers(3, size=900)
+    truth = pd.DataFrame({
+        "kind": np.array(["a", "b", "c"])[kind],
+        "size": 1000 * kind + random.normal(0, 100, 900),
+        "mass": -kind + random.normal(0, 0.1, 900),
+    })  # fmt: skip
+    blank = np.eye(5, 3, dtype=bool)[random.integers(5, size=900)]
+    filled = lw.RBM(16, random_state=0).fit(truth.mask(blank)).impute(truth.mask(blank))
+    pd.testing.assert_frame_equal(filled.mask(blank), truth.mask(blank))
+    assert (filled.kind == truth.kind)[blank[:, 0]].mean() > 0.95
+    assert (filled["size"] - truth["size"])[blank[:, 1]].std() < 250
+
+
+def test_a_sparsity_target_is_approached(digits):
+    X = digits[0].reshape(-1, 64) / 16
+    activity = [
+        lw.RBM(32, sparsity=s, epochs=40, random_state=0).fit_transform(X).mean()
+        for s in (None, 0.05)
+    ]
+    assert activity[1] < 0.12 < activity[0]
+
+
+@pytest.mark.parametrize("scale", [1, 600])
+@pytest.mark.parametrize("layer", [lw.RBM, lw.Autoencoder])
+def test_partial_fit_learns_from_chunks_of_any_size(bars, layer, scale):
+    X = scale * bars + (scale > 1) * np.random.default_rng(0).normal(0, 30, bars.shape)
+    model = layer(16, batch_size=16, random_state=0)
+    for chunk in [*X[:3, None], *[np.tile(X, (3, 1))] * 4, X[:1]]:
+        assert model.partial_fit(chunk) is model
+    assert np.mean((model.inverse_transform(model.transform(X)) - X) ** 2) < 0.2 * X.var()
+
+
+@pytest.mark.parametrize("hidden", ["binary", "relu"])
+def test_pretrained_machines_fine_tune_on_a_wide_table(hidden):
+    random = np.random.default_rng(0)
+    causes = random.normal(size=(400, 3))
+    X = (causes @ random.normal(size=(3, 180)) + random.normal(size=(400, 180))) * np.logspace(
+        -2, 3, 180
+    )
+    model = lw.Classifier([lw.RBM(64, hidden=hidden), lw.RBM(32)], random_state=0).fit(
+        X, causes[:, 0] > 0
+    )
+    assert model.estimate_.score > 0.85
