@@ -103,7 +103,7 @@ class Contrastive(Objective):
         if self.centered:
             biases = (machine.visible_bias, machine.hidden_bias)
             for bias, before, after in zip(biases, self._drift, self._bias_shifts(), strict=True):
-                bias += before - after
+                bias.add_(before - after)
 
     def _bias_shifts(self) -> tuple[Tensor, ...]:
         return self.hidden_centre @ self.machine.weight, self.machine.weight @ self.visible_centre

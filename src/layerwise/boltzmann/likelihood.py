@@ -1,4 +1,4 @@
-"""The partition function: by enumeration, or by annealed importance sampling in either direction."""
+"""The partition function: by enumeration, or by annealed importance sampling either way."""
 
 import copy
 import math

@@ -60,7 +60,7 @@ class Column:
         return np.array([*(positions.get(word, -2) for word in words), -1])[codes]
 
     def filled(self, cells: pd.Series, guesses: np.ndarray) -> pd.Series:
-        """The cells with these guesses in their blanks, in the cells' own type where that can be."""
+        """The cells with these guesses in their blanks, in their own type where that can be."""
         is_category = self.type == "category"
         blank = self.codes(cells) == -1 if is_category else np.isnan(self._values(cells))
         if not blank.any():

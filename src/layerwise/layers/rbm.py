@@ -177,7 +177,7 @@ class RBM(OnlineLayer):
             return self._rows([likelihood.annealed(self._machine, n, steps)[1]])
 
     def impute(self, X: Any, steps: int = 30) -> Any:
-        """`X` with each blank filled by its mean, or its likeliest level, given the rest of its row."""
+        """`X` with each blank filled by its mean or likeliest level, given the rest of its row."""
         check_count("steps", steps)
         with self._sampling(fresh=False):
             means = [self._conditional_means(batch, steps) for batch in self._batches(X)]

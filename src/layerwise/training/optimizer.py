@@ -88,8 +88,9 @@ class _Group:
 
 
 def _sgd(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
+    buffers = [mean if momentum else None for mean in group.means]
     sgd(
-        group.weights, gradients, list(group.means) if momentum else [None] * len(gradients), fused=True, lr=rate, momentum=momentum,
+        group.weights, gradients, buffers, fused=True, lr=rate, momentum=momentum,
         weight_decay=0.0, dampening=0.0, nesterov=False, maximize=False,
     )  # fmt: skip
 
