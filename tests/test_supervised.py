@@ -52,8 +52,9 @@ def test_a_few_epochs_on_a_few_images_give_a_working_model(digits):
 
 def test_unlabelled_images_beat_the_labels_alone(digits):
     X, y = digits
-    model = lw.Classifier(random_state=0).fit(X[:1300], hide(y[:1300], 50))
-    alone = lw.Classifier(random_state=0).fit(X[:50], y[:50])
+    rows = np.concatenate([np.flatnonzero(y == digit)[:5] for digit in range(10)])
+    model = lw.Classifier(random_state=0).fit(X[rows], y[rows], X[:1300])
+    alone = lw.Classifier(random_state=0).fit(X[rows], y[rows])
     assert model.score(X[1300:], y[1300:]) > max(0.93, alone.score(X[1300:], y[1300:]) + 0.02)
     assert {"pre-train", "self-train"} <= set(model.history_.stage)
 
