@@ -80,7 +80,8 @@ def test_the_partition_function_by_each_method(spec, hidden):
     truth = true_log_partition(machine, spec).item()
     if (exact := likelihood.enumerated(machine)) is not None:
         assert exact == pytest.approx((truth, 0), abs=1e-4)
-    (value, error), states = likelihood.annealed(machine, 400, 100)
+    value, error = likelihood.annealed(machine, 400, 100)
+    states = machine.cooled(machine.noise(400), 100).detach()
     assert abs(value - truth) < 4 * error < 0.1
     assert likelihood.reverse_annealed(machine, states, 100).mean().item() == pytest.approx(
         truth, abs=0.06

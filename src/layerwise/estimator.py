@@ -101,7 +101,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
                 f"Expected {self._n_features_out} features a row; got {features.shape[1]}."
             )
         rows = torch.arange(len(features), device=device_of(self.network_))
-        values = apply(function, TensorSource(torch.tensor(features)), rows, self.encoder_.spec)
+        shaped = torch.tensor(features).view(-1, *output_shape(self._up_to(), self.encoder_.spec))
+        values = apply(function, TensorSource(shaped), rows, self.encoder_.spec)
         return self.encoder_.decode(values.cpu().numpy())
 
 

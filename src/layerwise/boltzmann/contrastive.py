@@ -1,19 +1,18 @@
 """Contrastive divergence: lower the energy of the data, and raise that of the model's samples."""
 
-import math
-
 import torch
 from torch import Tensor
 
 from layerwise.boltzmann.hidden import Rectified
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
+from layerwise.training.device import lowered, outer_sum, product_back
 from layerwise.training.objective import Objective
 
+_REVIEW_STEPS = 8
 _FILL_STEPS = 3
-_CENTRE_DRIFT = 0.02
+_CENTRE_DRIFT = 0.15
 _SPARSITY_COST = 4.0
-_LEAST_LOG_VARIANCE = math.log(1e-3)
 _MOST_GAIN = 0.95
 
 
@@ -42,7 +41,8 @@ class Contrastive(Objective):
         super().__init__()
         self.machine, self.k, self.sparsity = machine, k, sparsity
         self.persistent, self.centered = persistent, centered
-        self.work = machine.weight.numel()
+        self.work, self.steps = machine.weight.numel(), 0
+        self.register_load_state_dict_post_hook(lambda rule, _: setattr(rule, "steps", 0))
         with torch.no_grad():
             means = machine.visible.mean(machine.base_bias[None])[0]
             self.register_buffer("chains", first_rows.clone())
@@ -52,58 +52,72 @@ class Contrastive(Objective):
 
     @torch.no_grad()
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
-        machine, data = self.machine, batch.values.flatten(1)
-        if batch.blanks is not None:
-            data = machine.gibbs(data, _FILL_STEPS, free=batch.blanks)
-        samples = self.chains if self.persistent else machine.gibbs(data, self.k)
-        both = torch.cat([data, samples])
-        inputs = machine.hidden_input(both).float()
+        machine = self.machine
+        parts, weights = self._sides(batch)
+        values = torch.cat(parts if machine.has_real else [lowered(part) for part in parts])
+        sizes = [len(part) for part in parts]
+        shares = torch.cat(
+            [parts[0].new_full((n,), w / n) for n, w in zip(sizes, weights, strict=True)]
+        )
+        inputs = machine.hidden_input(values)
         if self.persistent:  # The chains' hidden input serves for their next step too.
-            hidden = machine.hidden.sample(inputs[len(data) :])
-            self.chains = machine.gibbs(
-                machine.sample_visible(machine.visible_input(hidden)), self.k - 1
-            )
-        shares = both.new_full((len(both),), -1 / len(samples))
-        shares[: len(data)] = 1 / len(data)
-        means = machine.hidden.mean(inputs)
-        if self.centered:
-            self.hidden_centre.lerp_(means[: len(data)].mean(0), _CENTRE_DRIFT)
-        self.set_gradients(both, means, shares)
-        with torch.autocast(data.device.type, enabled=False):
-            self._drift = self._bias_shifts() if self.centered else ()
-            energy = machine.visible_energy(both, machine.visible_bias)
-            return (energy - machine.hidden.log_partition(inputs).sum(1)) @ shares
+            hidden = machine.hidden.sample(inputs[-sizes[-1] :].float())
+            drawn = machine.sample_visible(machine.visible_input(hidden))
+            self.chains = machine.gibbs(drawn, self.k - 1)
+        if self.steps % _REVIEW_STEPS == 0:
+            self._review(values, inputs, shares)
+        self.steps += 1
+        self.set_gradients(values, machine.hidden.mean(inputs), shares)
+        return self._gap
+
+    def _sides(self, batch: Batch) -> tuple[list[Tensor], list[float]]:
+        """Sets of rows with the weight of each: first the data, and last the model's samples."""
+        data = batch.values.flatten(1)
+        if batch.blanks is not None:
+            data = self.machine.gibbs(data, _FILL_STEPS, free=batch.blanks)
+        if not self.persistent:
+            self.chains = self.machine.gibbs(data, self.k)
+        return [data, self.chains], [1, -1]
+
+    def _review(self, values: Tensor, inputs: Tensor, shares: Tensor) -> None:
+        """What changes too slowly to be worth its cost at every step."""
+        machine, values, inputs = self.machine, values.float(), inputs.float()
+        with torch.autocast(values.device.type, enabled=False):
+            energy = machine.visible_energy(values, machine.visible_bias)
+            self._gap = (energy - machine.hidden.log_partition(inputs).sum(1)) @ shares
+            if self.centered:
+                activity = _of_data(shares) @ machine.hidden.mean(inputs)
+                self.hidden_centre.lerp_(activity, _CENTRE_DRIFT)
+                self._shifts = self._bias_shifts()
 
     def set_gradients(self, values: Tensor, hidden: Tensor, shares: Tensor) -> None:
         """Of the free energy summed over rows with these shares: above 0 for data, else below."""
         machine = self.machine
-        scaled = machine.scaled(values)
+        scaled, shares = machine.scaled(values), shares.to(hidden.dtype)
         if machine.has_real:
-            pull = scaled * (hidden @ machine.weight)
+            pull = scaled * product_back(hidden, machine.weight)
             spread = machine.scaled((values - machine.visible_bias).square()) / 2
-            machine.log_variance.grad = ((pull - spread) * shares[:, None]).sum(
-                0
-            ) * machine.visible.real
-        signed = (self.hidden_centre - hidden).mul_(shares[:, None])
+            gradient = ((pull - spread) * shares[:, None]).sum(0)
+            machine.log_variance.grad = gradient * machine.visible.real
+        signed = (self.hidden_centre.to(hidden.dtype) - hidden).mul_(shares[:, None])
         if self.sparsity is not None:
-            of_data = shares.clamp(min=0)[:, None]
+            of_data = _of_data(shares)[:, None]
             signed += of_data * _SPARSITY_COST * ((hidden * of_data).sum(0) - self.sparsity)
-        machine.weight.grad = (signed.T @ (scaled - self.visible_centre)).to(hidden.dtype)
-        machine.hidden_bias.grad = signed.sum(0)
-        with torch.autocast(values.device.type, enabled=False):
-            machine.visible_bias.grad = -shares @ scaled
+        centred = scaled - self.visible_centre.to(scaled.dtype)
+        machine.weight.grad = outer_sum(signed, centred).float()
+        machine.hidden_bias.grad = signed.sum(0).float()
+        machine.visible_bias.grad = -(scaled * shares[:, None]).sum(0).float()
 
     @torch.no_grad()
     def after_step(self, rate: float) -> None:
         machine = self.machine
-        if machine.has_real:
-            machine.log_variance.clamp_(min=_LEAST_LOG_VARIANCE)
-            if isinstance(machine.hidden, Rectified):
-                self._keep_normalisable()
+        machine.visible.floor_variance(machine.log_variance)
+        if machine.has_real and isinstance(machine.hidden, Rectified):
+            self._keep_normalisable()
         if self.centered:
-            biases = (machine.visible_bias, machine.hidden_bias)
-            for bias, before, after in zip(biases, self._drift, self._bias_shifts(), strict=True):
-                bias.add_(before - after)
+            before, self._shifts = self._shifts, self._bias_shifts()
+            machine.visible_bias.add_(before[0] - self._shifts[0])
+            machine.hidden_bias.add_(before[1] - self._shifts[1])
 
     def _bias_shifts(self) -> tuple[Tensor, ...]:
         return self.hidden_centre @ self.machine.weight, self.machine.weight @ self.visible_centre
@@ -117,3 +131,9 @@ class Contrastive(Objective):
             direction = torch.nn.functional.normalize((coupling @ direction) @ coupling, dim=0)
         self.strongest = direction
         machine.weight[:, real] *= (_MOST_GAIN / (coupling @ direction).norm()).clamp(max=1)
+
+
+def _of_data(shares: Tensor) -> Tensor:
+    """Weights that average over the data's rows alone."""
+    positive = shares.clamp(min=0)
+    return positive / positive.sum()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from layerwise.boltzmann.hidden import Binary
-from layerwise.boltzmann.machine import Machine
+from layerwise.boltzmann.machine import Machine, temperatures
 
 _ENUMERATED_UNITS = 20
 
@@ -42,13 +42,12 @@ def enumerated(machine: Machine) -> LogPartition | None:
 
 
 @torch.no_grad()
-def annealed(machine: Machine, runs: int, steps: int) -> tuple[LogPartition, Tensor]:
-    """Annealed importance sampling from independent visible units; also the chains' last states."""
-    start = machine.sample_visible(machine.base_bias.expand(runs, -1))
-    log_weights, states = _anneal(machine, start, _temperatures(steps))
+def annealed(machine: Machine, runs: int, steps: int) -> LogPartition:
+    """Annealed importance sampling from independent visible units."""
+    log_weights = _anneal(machine, machine.noise(runs), temperatures(steps))
     ratio = log_weights.logsumexp(0) - math.log(runs)
     error = (log_weights - ratio).exp().std(correction=0) / runs**0.5
-    return LogPartition(float(ratio) + _base_log_partition(machine), float(error)), states
+    return LogPartition(float(ratio) + _base_log_partition(machine), float(error))
 
 
 @torch.no_grad()
@@ -58,13 +57,8 @@ def reverse_annealed(machine: Machine, values: Tensor, steps: int) -> Tensor:
     Where the forward direction errs towards too good a likelihood, this errs towards too poor a one
     (Burda, Grosse and Salakhutdinov, 2015).
     """
-    log_weights, _ = _anneal(machine, machine.gibbs(values), _temperatures(steps)[::-1])
+    log_weights = _anneal(machine, machine.gibbs(values), temperatures(steps)[::-1])
     return _base_log_partition(machine) - log_weights
-
-
-def _temperatures(steps: int) -> list[float]:
-    """Closer together near 1, where the chains mix worst."""
-    return (1 - torch.linspace(1, 0, steps + 1, dtype=torch.float64).square()).tolist()
 
 
 def _base_log_partition(machine: Machine) -> float:
@@ -74,19 +68,15 @@ def _base_log_partition(machine: Machine) -> float:
     )
 
 
-def _anneal(machine: Machine, values: Tensor, betas: list[float]) -> tuple[Tensor, Tensor]:
-    """At `beta`, the hidden inputs are scaled by it and the visible biases lie that far along."""
+def _anneal(machine: Machine, values: Tensor, betas: list[float]) -> Tensor:
+    """The log importance weight of each chain."""
     log_weights = values.new_zeros(len(values), dtype=torch.float64)
-    base, bias, log_partition = (
-        machine.base_bias,
-        machine.visible_bias,
-        machine.hidden.log_partition,
-    )
+    base, bias = machine.base_bias, machine.visible_bias
+    log_partition = machine.hidden.log_partition
     for previous, beta in pairwise(betas):
         inputs = machine.hidden_input(values)
         log_weights += (log_partition(beta * inputs) - log_partition(previous * inputs)).sum(1)
         log_weights += machine.visible_energy(values, base.lerp(bias, previous))
         log_weights -= machine.visible_energy(values, base.lerp(bias, beta))
-        hidden = machine.hidden.sample(beta * inputs)
-        values = machine.sample_visible(base.lerp(machine.visible_input(hidden), beta))
-    return log_weights, values
+        values = machine.tempered_step(inputs, beta)
+    return log_weights

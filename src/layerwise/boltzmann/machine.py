@@ -13,9 +13,13 @@ from torch.nn import functional
 
 from layerwise.boltzmann.hidden import Hidden
 from layerwise.data.spec import Spec
-from layerwise.training.device import product
-from layerwise.training.noise import coin_flips
-from layerwise.training.visible import Visible
+from layerwise.training.device import product, product_back
+from layerwise.training.visible import LEAST_VARIANCE, Visible
+
+
+def temperatures(steps: int) -> list[float]:
+    """Inverse temperatures from 0 to 1, closer together near 1, where chains mix worst."""
+    return (1 - torch.linspace(1, 0, steps + 1, dtype=torch.float64).square()).tolist()
 
 
 class Machine(nn.Module):
@@ -26,7 +30,7 @@ class Machine(nn.Module):
     def __init__(self, spec: Spec, n_hidden: int, hidden: Hidden) -> None:
         super().__init__()
         self.shape, self.hidden, self.visible = spec.shape, hidden, Visible(spec)
-        self.has_real = bool(spec.mask("real").any())
+        self.has_real = self.visible.has_real
         self.weight = nn.Parameter(0.01 * torch.randn(n_hidden, spec.size))
         self.visible_bias = nn.Parameter(torch.zeros(spec.size))
         self.hidden_bias = nn.Parameter(torch.zeros(n_hidden))
@@ -34,7 +38,10 @@ class Machine(nn.Module):
         self.register_buffer("base_bias", torch.zeros(spec.size))
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.hidden.mean(self.hidden_input(values.flatten(1)))
+        # `product` rounds differently with the number of rows, and a row's features must not.
+        multiply = product if self.training else functional.linear
+        scaled = self.scaled(values.flatten(1))
+        return self.hidden.mean(multiply(scaled, self.weight, self.hidden_bias))
 
     @torch.no_grad()
     def start_from(self, values: Tensor) -> None:
@@ -43,33 +50,24 @@ class Machine(nn.Module):
         self.base_bias.copy_(torch.where(self.visible.binary, rate.logit(), rate.log()))
         self.base_bias.copy_(torch.where(self.visible.real, values.mean(0), self.base_bias))
         self.visible_bias.copy_(self.base_bias)
-        spread = values.var(0, correction=0).clamp(min=1e-3).log()
-        self.log_variance.copy_(torch.where(self.visible.real, spread, 0))
+        deviations = (values[:, self.visible.real] - self.base_bias[self.visible.real]).square()
+        self.log_variance[self.visible.real] = deviations.mean(0).clamp(min=LEAST_VARIANCE).log()
 
     def scaled(self, values: Tensor) -> Tensor:
         return values * self._precision() if self.has_real else values
 
     def hidden_input(self, values: Tensor) -> Tensor:
-        multiply = product if self.training else functional.linear
-        return multiply(self.scaled(values), self.weight, self.hidden_bias)
+        return product(self.scaled(values), self.weight, self.hidden_bias)
 
     def visible_input(self, hidden: Tensor) -> Tensor:
         """The means of Gaussian units, and the logits of the others."""
-        return (hidden @ self.weight).to(self.visible_bias.dtype).add_(self.visible_bias)
+        return product_back(hidden, self.weight).to(self.visible_bias.dtype).add_(self.visible_bias)
 
     def sample_hidden(self, values: Tensor) -> Tensor:
         return self.hidden.sample(self.hidden_input(values).float())
 
     def sample_visible(self, inputs: Tensor) -> Tensor:
-        values = coin_flips(inputs.sigmoid())
-        if self.has_real:
-            noise = torch.randn_like(inputs) * (self.log_variance / 2).exp()
-            values = torch.where(self.visible.real, inputs + noise, values)
-        for span in self.visible.categories:
-            logits = inputs[:, span]
-            chosen = (logits - torch.empty_like(logits).exponential_().log()).argmax(1)
-            values[:, span] = functional.one_hot(chosen, logits.shape[1])
-        return values
+        return self.visible.sample(inputs, self.log_variance)
 
     def gibbs(self, values: Tensor, steps: int = 1, free: Tensor | None = None) -> Tensor:
         """Sample up and down. If `free` marks some cells, the others are held."""
@@ -77,6 +75,26 @@ class Machine(nn.Module):
             drawn = self.sample_visible(self.visible_input(self.sample_hidden(values)))
             values = drawn if free is None else torch.where(free, drawn, values)
         return values
+
+    def noise(self, count: int) -> Tensor:
+        """Rows of independent visible units, where annealing starts."""
+        return self.sample_visible(self.base_bias.expand(count, -1))
+
+    def tempered_step(self, hidden_input: Tensor, beta: float) -> Tensor:
+        """A Gibbs step with hidden inputs scaled by `beta`, and visible biases that far along."""
+        hidden = self.hidden.sample(beta * hidden_input)
+        return self.sample_visible(self.base_bias.lerp(self.visible_input(hidden), beta))
+
+    def cooled(self, values: Tensor, steps: int, free: Tensor | None = None) -> Tensor:
+        """Anneal these rows from noise to the model, which finds modes that `gibbs` would miss."""
+        for beta in temperatures(steps)[1:]:
+            drawn = self.tempered_step(self.hidden_input(values), beta)
+            values = drawn if free is None else torch.where(free, drawn, values)
+        return values
+
+    def redrawn(self, values: Tensor) -> Tensor:
+        """One more Gibbs step, whose result looks like the data."""
+        return self.visible.draw(self.visible_input(self.sample_hidden(values)), self.log_variance)
 
     def free_energy(self, values: Tensor) -> Tensor:
         hidden = self.hidden.log_partition(self.hidden_input(values)).sum(1)

@@ -75,12 +75,13 @@ def train(
         str,
         Option(
             metavar="PRESET",
-            help="auto, linear, mlp, cnn, neocognitron, lenet5, "
-            "or a list such as autoencoder:256,dense:64.",
+            help="A name such as mlp, cnn or dbn, or a list such as rbm:500,dense:64.",
         ),
     ] = "auto",
     kind: Annotated[str, Option(metavar="NAME", help="table or image.")] = "auto",
-    task: Annotated[str, Option(metavar="NAME", help="classify, regress or features.")] = "auto",
+    task: Annotated[
+        str, Option(metavar="NAME", help="classify, regress, features or generate.")
+    ] = "auto",
     metric: Annotated[
         str,
         Option(
@@ -184,6 +185,34 @@ def embed(
     from layerwise.cli import use
 
     use.embed(use.Job(model, data, encoding, decimal, header, out, keep or []), layer)
+
+
+@app.command()
+def sample(
+    model: ModelPath,
+    count: Annotated[
+        int, Option("--count", "-n", metavar="N", min=1, help="How many rows or images.")
+    ] = 100,
+    label: Annotated[
+        str | None, Option(metavar="CLASS", help="Draw this class alone; by default, all.")
+    ] = None,
+    out: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="A CSV, PNG or .npy file; by default, samples.png for images "
+            "and CSV on standard output for tables.",
+        ),
+    ] = None,
+    steps: Annotated[
+        int, Option(metavar="N", min=1, help="Gibbs steps from noise to a sample.")
+    ] = 1000,
+    seed: Annotated[int | None, Option(metavar="N", help="Makes the draw repeatable.")] = None,
+) -> None:
+    """Draw new rows or images from a model trained with --task generate."""
+    from layerwise.cli.sample import run
+
+    run(model, count, label, out, steps, seed)
 
 
 def main() -> None:

@@ -10,12 +10,14 @@ import pandas as pd
 
 from layerwise.cli import use
 from layerwise.cli.contest import compare, fit
+from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
 from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, check_choice
-from layerwise.models import Classifier, Regressor, Stack
+from layerwise.models import DBN, Classifier, Regressor, Stack
+from layerwise.models.layered import Layered
 
 _MOST_CLASSES_AS_NUMBERS = 20
 
@@ -45,14 +47,14 @@ class Request:
 
 
 def run(request: Request) -> None:
-    check_choice("--task", request.task, ("auto", "classify", "regress", "features"))
+    check_choice("--task", request.task, ("auto", "classify", "regress", "features", "generate"))
     check_output(request.out, (request.data, request.unlabeled, request.test))
     types = _types(request)
     data, more, test = _read_all(request, types)
     with about(request.data):
         types = {data.column(name): type for name, type in types.items()}
         task = _task(request, data)
-    if test and task == "features":
+    if test and (task == "features" or (task == "generate" and data.y is None)):
         raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
     settings: dict[str, Any] = {
         "layers": request.layers,
@@ -72,6 +74,9 @@ def run(request: Request) -> None:
         command = f"layerwise embed {request.out} {request.data}"
         print(f"Learned {stack._n_features_out:,} features. To write them: {command}")
         return
+    if task == "generate":
+        _generate(DBN(**settings), request, data, more, test)
+        return
     model = (Classifier if task == "classify" else Regressor)(metric=request.metric, **settings)
     y = use.labels_for(model, data)
     if test:
@@ -84,6 +89,22 @@ def run(request: Request) -> None:
     _save(model, data, request.out)
     with about(request.test):
         compare(model, trial, (test.X, use.labels_for(model, test)) if test else None)
+
+
+def _generate(model: DBN, request: Request, data: Data, more: Any, test: Data | None) -> None:
+    labels = data.y if data.numeric_y is None else data.numeric_y
+    if labels is not None and not request.data.is_dir() and _are_quantities(labels):
+        raise InputError(
+            f"The labels of {request.data} are numbers, but a DBN's are classes. "
+            "Leave out --target, and that column is generated like any other."
+        )
+    with about(request.data, request.unlabeled):
+        model.fit(data.X, data.y, more)
+    _save(model, data, request.out)
+    if test:
+        with about(request.test):
+            show_scores(f"On {request.test}", use.scores(model, test))
+    print(f"To draw from the model: layerwise sample {request.out}")
 
 
 def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data | None]:
@@ -107,7 +128,7 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data 
     return data, more, read(request.test, options) if request.test else None
 
 
-def _save(model: Classifier | Regressor | Stack, data: Data, path: Path) -> None:
+def _save(model: Layered, data: Data, path: Path) -> None:
     replaced = path.exists()
     model.layout_ = data.layout
     model.save(path)
@@ -126,6 +147,8 @@ def _types(request: Request) -> dict[str, str]:
 
 def _task(request: Request, data: Data) -> str:
     labels = data.y if data.numeric_y is None else data.numeric_y
+    if request.task in ("features", "generate"):
+        return request.task
     if labels is None or labels.isna().all():
         hint = (
             " Name the column to predict with --target."

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell, write_csv
@@ -19,9 +18,11 @@ from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
 from layerwise.files import replacing
-from layerwise.models import Classifier, Regressor, load
+from layerwise.models import DBN, Classifier, Regressor, load
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import METRICS, metric_names, recalls
+
+Predictor = Classifier | Regressor | DBN
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,8 @@ def predict(job: Job, proba: bool) -> None:
         if isinstance(model, Regressor):
             columns = {"prediction": model.predict(data.X)}
         else:
-            outputs = model._outputs(data.X)
-            chosen = model._decide(model.target_, model.estimate_.metric, outputs)
-            probabilities = softmax(outputs.astype(float), axis=1).round(6)
+            chosen, probabilities = model._answers(data.X)
+            probabilities = probabilities.round(6)
             columns = {
                 "prediction": model.classes_.astype(object)[chosen],
                 "confidence": probabilities[np.arange(len(chosen)), chosen],
@@ -64,7 +64,7 @@ def evaluate(job: Job, target: str | None, as_json: bool) -> None:
     model = _supervised(job.model)
     data = _read_for(model, job, target, needs_target=True)
     with about(job.data):
-        result = _scores(model, data)
+        result = scores(model, data)
     if as_json:
         print(json.dumps(_without_nan(result)))
     else:
@@ -90,7 +90,7 @@ def embed(job: Job, layer: int) -> None:
     tell(f"Wrote {len(data.cells):,} rows of {features.shape[1]:,} features to {job.out}")
 
 
-def labels_for(model: Classifier | Regressor, data: Data) -> pd.Series | None:
+def labels_for(model: Predictor, data: Data) -> pd.Series | None:
     return data.numeric_y if isinstance(model, Regressor) and data.numeric_y is not None else data.y
 
 
@@ -106,25 +106,23 @@ def check_labels(labels: Any, classes: Classes | None) -> None:
         warn(f"{unknown.sum():,} rows count as wrong: training has no such class ({names}).")
 
 
-def _scores(model: Classifier | Regressor, data: Data) -> dict[str, Any]:
+def scores(model: Predictor, data: Data) -> dict[str, Any]:
     labels = labels_for(model, data)
-    check_labels(labels, model.target_ if isinstance(model, Classifier) else None)
+    check_labels(labels, None if isinstance(model, Regressor) else model.target_)
     predictions, rows = model._predictions(data.X, labels)
-    names = metric_names(isinstance(model, Classifier))
+    names = metric_names(not isinstance(model, Regressor))
     result: dict[str, Any] = {"rows": len(rows)} | {
         name: METRICS[name].compute(predictions) for name in names
     }
-    if isinstance(model, Classifier):
+    if not isinstance(model, Regressor):
         result["recall"] = dict(zip(map(str, model.classes_), recalls(predictions), strict=False))
     return result
 
 
-def _supervised(path: Path) -> Classifier | Regressor:
+def _supervised(path: Path) -> Predictor:
     model = load(path)
-    if not isinstance(model, Classifier | Regressor):
-        raise InputError(
-            f"{path} was trained without labels, so it only gives features: use embed."
-        )
+    if not vars(model).get("target_"):
+        raise InputError(f"{path} was trained without labels, so it predicts nothing: use embed.")
     return model
 
 
@@ -134,7 +132,7 @@ def _read_for(model: Any, job: Job, target: str | None = None, needs_target: boo
     like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
     guessed_id = next((column.name for column in columns if column.type == "id"), None)
     like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
-    if isinstance(model, Classifier | Regressor):
+    if vars(model).get("target_"):
         target = target or model.target_.name
     dialect = Dialect(job.encoding, job.decimal, job.header)
     data = read(job.data, Options(target, needs_target, encoder.kind, dialect, like))

@@ -46,6 +46,10 @@ class Encoder(ABC):
     def decode(self, values: np.ndarray) -> Any:
         """Encoded rows, back in the form and units that the user gave."""
 
+    def decode_drawn(self, values: np.ndarray) -> Any:
+        """As `decode`, for rows that a model made up: within the data's range and precision."""
+        return self.decode(values)
+
     @abstractmethod
     def log_stretch(self, values: np.ndarray) -> np.ndarray:
         """For each feature of these encoded rows, the log of the encoding's slope there.

@@ -126,6 +126,9 @@ class ImageEncoder(Encoder):
             else images.transpose(0, 2, 3, 1)
         )
 
+    def decode_drawn(self, values: np.ndarray) -> np.ndarray:
+        return self.decode(values.clip(0, 1))
+
     def log_stretch(self, values: np.ndarray) -> np.ndarray:
         return np.full(values.shape, -math.log(self.high - self.low))
 

@@ -7,7 +7,7 @@ import numpy as np
 from layerwise.records import saved
 
 _LINEAR_RANGE = 4.0  # Beyond this many standard deviations, values grow by their logarithm.
-_SAMPLE_VALUES = 2**22
+_SAMPLE_VALUES = 2**21
 
 
 @saved
@@ -18,6 +18,9 @@ class Scaling:
     fill: np.ndarray  # What a blank becomes, after scaling.
     binary: np.ndarray  # Columns that stay as they are, in [0, 1].
     levels: np.ndarray  # Distinct values in each column, counted on a sample.
+    low: np.ndarray
+    high: np.ndarray
+    decimals: np.ndarray  # That each column is written with; -1 if there seems to be no limit.
 
     @classmethod
     def learn(cls, values: np.ndarray, keep_probabilities: bool) -> "Scaling":
@@ -42,17 +45,22 @@ class Scaling:
         span = np.nan_to_num(high - low)
         scale = np.where(span > 1e-12 * np.abs(center), np.where(scale > 0, scale, span), 0)
         fill = np.where(binary, center, 0)
-        return cls(np.where(binary, 0, center), np.where(binary, 1, scale), fill, binary, levels)
+        center, scale = np.where(binary, 0, center), np.where(binary, 1, scale)
+        low, high = np.nan_to_num(low), np.nan_to_num(high)
+        decimals = _decimals(np.vstack([low, high, sample[:: max(1, len(sample) // 50)]]))
+        return cls(center, scale, fill, binary, levels, low, high, decimals)
 
     @classmethod
-    def of_sparse(cls, low: np.ndarray, high: np.ndarray) -> "Scaling":
+    def of_sparse(cls, low: np.ndarray, high: np.ndarray, entries: np.ndarray) -> "Scaling":
         """Zero stays zero: centring would turn rare entries into huge ones."""
         binary, zeros = (low >= 0) & (high <= 1), np.zeros(len(low))
-        return cls(
-            zeros, np.where(binary, 1.0, np.maximum(-low, high)), zeros, binary, zeros.astype(int)
-        )
+        scale = np.where(binary, 1.0, np.maximum(-low, high))
+        decimals = _decimals(entries[:: max(1, len(entries) // 1000), None]).repeat(len(low))
+        return cls(zeros, scale, zeros, binary, 2 * (binary & (decimals == 0)), low, high, decimals)
 
     def apply(self, values: np.ndarray) -> np.ndarray:
+        if self.binary.all() and 0 <= values.min(initial=0) <= values.max(initial=0) <= 1:
+            return values.astype(np.float32)
         scaled = np.empty(values.shape, np.float32)
         gain = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
         step = max(1, 2**18 // max(1, values.shape[1]))
@@ -72,6 +80,18 @@ class Scaling:
     def invert(self, scaled: np.ndarray) -> np.ndarray:
         excess = (np.abs(scaled.astype(np.float64)) - _LINEAR_RANGE).clip(0, 100)
         return (scaled + np.sign(scaled) * (np.expm1(excess) - excess)) * self.scale + self.center
+
+    def like_data(self, numbers: np.ndarray) -> np.ndarray:
+        """Within each column's range, and with its decimals."""
+        numbers, power = numbers.clip(self.low, self.high), 10.0**self.decimals
+        return np.where(self.decimals < 0, numbers, np.rint(numbers * power) / power + 0.0)
+
+
+def _decimals(sample: np.ndarray) -> np.ndarray:
+    counts = np.full(sample.shape[1], -1)
+    for count in range(6, -1, -1):
+        counts[(sample.round(count) == sample).all(0)] = count
+    return np.where(np.abs(sample).max(0, initial=0) < 2**53, counts, -1)
 
 
 def _moments(

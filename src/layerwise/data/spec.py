@@ -1,5 +1,6 @@
 """What a layer is told about its input."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Literal
@@ -42,6 +43,11 @@ class Spec:
     @property
     def space(self) -> tuple[int, ...]:
         return self.shape[1:]
+
+    def flat(self) -> "Spec":
+        positions = math.prod(self.space)
+        blocks = (dataclasses.replace(b, size=b.size * positions) for b in self.blocks)
+        return Spec((self.size,), tuple(blocks))
 
     def mask(self, unit: Unit) -> np.ndarray:
         """Which features of a flattened row have this type."""

@@ -57,9 +57,12 @@ class TableEncoder(Encoder):
             low, high = (
                 np.nan_to_num(m.toarray().ravel()) for m in (table.nanmin(0), table.nanmax(0))
             )
-            return cls(columns, named, Scaling.of_sparse(low, high), np.zeros(len(names), bool))
+            scaling = Scaling.of_sparse(low, high, table.data)
+            return cls(columns, named, scaling, np.zeros(len(names), bool))
         numbers, codes = _read(columns, table)
-        flagged = np.asarray(_blanks(numbers, codes).any(0)) & reading.flag_blanks
+        flagged = np.zeros(numbers.shape[1] + codes.shape[1], bool)
+        if reading.flag_blanks:
+            flagged |= _blanks(numbers, codes).any(0)
         return cls(columns, named, Scaling.learn(numbers, reading.keep_probabilities), flagged)
 
     @cached_property
@@ -115,7 +118,18 @@ class TableEncoder(Encoder):
         return Batch(torch.from_numpy(values), torch.from_numpy(mask) if mask.any() else None)
 
     def decode(self, values: np.ndarray) -> Any:
+        return self._table(self.scaling.invert(values[:, : len(self.scaling.center)]), values)
+
+    def decode_drawn(self, values: np.ndarray) -> Any:
         numbers = self.scaling.invert(values[:, : len(self.scaling.center)])
+        table = self._table(self.scaling.like_data(numbers), values)
+        if not isinstance(table, pd.DataFrame):
+            return table
+        pairs = zip(self.spec.blocks, self.scaling.decimals, strict=False)
+        whole = {block.name for block, decimals in pairs if not decimals}
+        return table.astype({name: int for name in table.select_dtypes(float) if name in whole})
+
+    def _table(self, numbers: np.ndarray, values: np.ndarray) -> Any:
         if not self.named and all(column.type == "number" for column in self.columns):
             return numbers
         cells, position = {}, 0
@@ -258,11 +272,7 @@ def _read(columns: Sequence[Column], table: Table) -> tuple[np.ndarray, np.ndarr
     """The numbers, with NaN for blanks, and the level of each category."""
     numbers, codes = [np.empty((len(table), 0))], [np.empty((len(table), 0), np.int64)]
     is_array = isinstance(table, np.ndarray)
-    if (
-        is_array
-        and all(column.type == "number" for column in columns)
-        and not np.isinf(table).any()
-    ):
+    if is_array and all(column.type == "number" for column in columns) and not _has_infinity(table):
         return table, codes[0]
     for column, (_, cells) in zip(columns, pd.DataFrame(table).items(), strict=True):
         if column.type == "category":
@@ -272,5 +282,9 @@ def _read(columns: Sequence[Column], table: Table) -> tuple[np.ndarray, np.ndarr
     return np.hstack(numbers), np.hstack(codes)
 
 
+def _has_infinity(numbers: np.ndarray) -> bool:
+    return bool(np.isinf([np.fmin.reduce(numbers, None), np.fmax.reduce(numbers, None)]).any())
+
+
 def _blanks(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.hstack([np.isnan(numbers), codes == -1])
+    return np.hstack([np.isnan(numbers), codes == -1]) if codes.size else np.isnan(numbers)

@@ -3,8 +3,9 @@
 from layerwise.layers.autoencoder import Autoencoder
 from layerwise.layers.competitive import Competitive
 from layerwise.layers.conv import Conv
+from layerwise.layers.conv_rbm import ConvRBM
 from layerwise.layers.dense import Dense
 from layerwise.layers.pool import Pool
 from layerwise.layers.rbm import RBM
 
-__all__ = ["RBM", "Autoencoder", "Competitive", "Conv", "Dense", "Pool"]
+__all__ = ["RBM", "Autoencoder", "Competitive", "Conv", "ConvRBM", "Dense", "Pool"]

@@ -9,9 +9,10 @@ from layerwise.layers.activation import activation, unit_after
 from layerwise.layers.dense import Linear
 from layerwise.layers.online import OnlineLayer
 from layerwise.records import saved
+from layerwise.training.budget import affordable_epochs
 from layerwise.training.noise import dropout
 from layerwise.training.objective import Objective
-from layerwise.training.optimizer import Schedule, check_schedule, epochs_for
+from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 from layerwise.training.visible import Visible
 
@@ -71,8 +72,8 @@ class Autoencoder(OnlineLayer):
     def objective(self, module: "AutoencoderModule", source: Source, run: Run) -> "Denoising":
         return Denoising(module, self.noise)
 
-    def schedule(self, rows: int) -> Schedule:
-        epochs = self.epochs or epochs_for(rows, self.batch_size, least=5, steps=(150, 3000))
+    def schedule(self, rows: int, work: int) -> Schedule:
+        epochs = self.epochs or affordable_epochs(rows, self.batch_size, 3 * work, most_steps=3000)
         return Schedule(epochs, self.batch_size, self.learning_rate)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:

@@ -49,6 +49,7 @@ class UnsupervisedLayer(Layer, Model):
     # Whether learning passes over the rows many times, so that storing their input pays.
     rereads_rows: ClassVar[bool] = True
 
+    kind = "auto"
     random_state: RandomState
     device: str
     verbose: bool | str
@@ -71,7 +72,7 @@ class UnsupervisedLayer(Layer, Model):
         return self._apply(X, self._up_to())
 
     def _start(self, parts: list[Any], run: Run) -> tuple[Encoder, Source, nn.Sequential]:
-        reading = Reading(keep_probabilities=self.models_probabilities)
+        reading = Reading(self.kind, keep_probabilities=self.models_probabilities)
         encoder, source, _ = read(parts, reading, run)
         return encoder, source, build([self], encoder.spec)[0].to(run.device)
 

@@ -9,10 +9,10 @@ from layerwise.data.spec import Spec
 from layerwise.errors import check_count
 from layerwise.layers.base import UnsupervisedLayer
 from layerwise.layers.pool import Pool
-from layerwise.layers.window import Window
 from layerwise.records import saved
 from layerwise.training.device import precision
 from layerwise.training.run import RandomState, Stage
+from layerwise.training.window import Window
 
 _PATCHES_PER_CELL = 160
 _WHITENING_FLOOR = 0.1  # Of the mean variance: fainter directions are mostly noise.

@@ -9,9 +9,9 @@ from torch.nn import functional
 from layerwise.data.spec import Spec
 from layerwise.layers.activation import ScaledTanh
 from layerwise.layers.base import Layer
-from layerwise.layers.window import Window
 from layerwise.records import saved
 from layerwise.training.device import channels_last
+from layerwise.training.window import Window
 
 # The maps of S2 that each map of C3 sees.
 CONNECTIONS = (

@@ -29,15 +29,19 @@ class _Stream:
 
 
 class OnlineLayer(UnsupervisedLayer):
+    batch_size: int
+
     @abstractmethod
     def objective(self, module: Any, source: Source, run: Run) -> Objective: ...
 
     @abstractmethod
-    def schedule(self, rows: int) -> Schedule: ...
+    def schedule(self, rows: int, work: int) -> Schedule:
+        """`work` is the objective's."""
 
     def learn(self, module: Any, source: Source, spec: Spec, stage: Stage) -> None:
         objective = self.objective(module, source, stage.run)
-        train(objective, source, stage.run.rows(len(source)), self.schedule(len(source)), stage)
+        schedule = self.schedule(len(source), objective.work)
+        train(objective, source, stage.run.rows(len(source)), schedule, stage)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         super().fit(X)
@@ -71,13 +75,13 @@ class OnlineLayer(UnsupervisedLayer):
 
     def _learn_from(self, stream: _Stream, run: Run) -> None:
         rows = sum(map(len, stream.waiting))
-        schedule = self.schedule(rows)
-        if stream.objective is not None and rows < schedule.batch_size:
+        if stream.objective is not None and rows < self.batch_size:
             return
         source = joined(stream.waiting).to(run.device)
         run.seed = run.derived_seed("chunk", len(self.history_))
         run.reseed("start")
         stream.objective = stream.objective or self.objective(self.network_[0], source, run)
+        schedule = self.schedule(rows, stream.objective.work)
         rate = schedule.learning_rate * (1 if schedule.optimizer == "sgd" else _STREAM_RATE)
         schedule = dataclasses.replace(schedule, epochs=1, learning_rate=rate, open_ended=True)
         with run.stage("pre-train", self.title) as stage:

@@ -5,8 +5,8 @@ from torch import nn
 from layerwise.data.spec import Spec
 from layerwise.errors import check_choice, check_count
 from layerwise.layers.base import Layer
-from layerwise.layers.window import check_space
 from layerwise.records import saved
+from layerwise.training.window import check_space
 
 _POOLS = {
     "max": (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d),

@@ -1,8 +1,6 @@
 import copy
 import dataclasses
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, cast, final
 
 import numpy as np
@@ -17,12 +15,13 @@ from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.kinds import plain
 from layerwise.data.source import Batch, Source
-from layerwise.data.spec import Spec
+from layerwise.data.spec import Spec, Unit
 from layerwise.errors import InputError, check_choice, check_count, check_fraction, listing
+from layerwise.layers.generative import Generative
 from layerwise.layers.online import OnlineLayer
 from layerwise.records import saved
-from layerwise.training.device import device_of
-from layerwise.training.optimizer import Schedule, check_schedule, epochs_for
+from layerwise.training.budget import affordable_epochs
+from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 
 _STARTING_ROWS = 10_000
@@ -31,7 +30,7 @@ _IMPUTATION_CHAINS, _BURN_IN = 16, 10
 
 @saved
 @final
-class RBM(OnlineLayer):
+class RBM(OnlineLayer, Generative):
     """A restricted Boltzmann machine.
 
     `RBM(method="cd", k=1, centered=False, optimizer="sgd")` is the textbook rule.
@@ -109,9 +108,8 @@ class RBM(OnlineLayer):
         check_fraction("sparsity", self.sparsity or 0)
         check_schedule(self.epochs, self.batch_size, self.learning_rate)
         machine = Machine(self._units(spec), self.n_components, HIDDEN_UNITS[self.hidden])
-        return machine, Spec.of(
-            self.n_components, unit="binary" if self.hidden == "binary" else "real"
-        )
+        unit: Unit = "binary" if self.hidden == "binary" else "real"
+        return machine, Spec.of(self.n_components, unit=unit)
 
     def objective(self, module: Machine, source: Source, run: Run) -> Contrastive:
         values = source.take(run.rows(len(source), _STARTING_ROWS)).values.flatten(1)
@@ -130,15 +128,12 @@ class RBM(OnlineLayer):
             sparsity=self.sparsity,
         )
 
-    def schedule(self, rows: int) -> Schedule:
-        epochs = self.epochs or epochs_for(
-            rows, self.batch_size, least=10, steps=(500, 10_000), most=200
+    def schedule(self, rows: int, work: int) -> Schedule:
+        epochs = self.epochs or affordable_epochs(
+            rows, self.batch_size, (3 + 2 * self.k) * work, most_steps=12_000
         )
-        if self.optimizer == "sgd":
-            return Schedule(
-                epochs, self.batch_size, self.learning_rate or 0.05, "sgd", momentum=0.0
-            )
-        return Schedule(epochs, self.batch_size, self.learning_rate or 0.01, momentum=0.0)
+        rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else 0.01)
+        return Schedule(epochs, self.batch_size, rate, self.optimizer, momentum=0.0, decay=2)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         return module.visible.mean(module.visible_input(features)).view(-1, *module.shape)
@@ -165,16 +160,17 @@ class RBM(OnlineLayer):
         """Rows after this many steps of Gibbs sampling. Each call draws afresh."""
         check_count("steps", steps)
         with self._sampling():
-            return self._rows(
-                [self._machine.gibbs(batch.values, steps) for batch in self._batches(X)]
-            )
+            rows = (batch.values.flatten(1) for batch in self._batches(X))
+            return self._rows([self._machine.gibbs(values, steps) for values in rows])
 
     def sample(self, n: int = 1, steps: int = 1000) -> Any:
         """New rows, each from its own chain that is cooled slowly from noise."""
         check_count("n", n)
         check_count("steps", steps)
+        machine = self._machine
         with self._sampling():
-            return self._rows([likelihood.annealed(self._machine, n, steps)[1]])
+            values = machine.redrawn(machine.cooled(machine.noise(n), steps))
+            return self._rows([values], drawn=True)
 
     def impute(self, X: Any, steps: int = 30) -> Any:
         """`X` with each blank filled by its mean or likeliest level, given the rest of its row."""
@@ -186,19 +182,12 @@ class RBM(OnlineLayer):
     def free_energy(self, X: Any) -> np.ndarray:
         """Lower for likelier rows."""
         machine = copy.deepcopy(self._machine).double().requires_grad_(False)
-        return torch.cat(
-            [machine.free_energy(values.double()) for values in self._complete(X)]
-        ).numpy(force=True)
+        parts = [machine.free_energy(values.flatten(1).double()) for values in self._complete(X)]
+        return torch.cat(parts).numpy(force=True)
 
     def log_partition(self, runs: int = 100, steps: int = 10_000) -> LogPartition:
         """Exact if a layer has at most 20 binary units; else annealed, with its standard error."""
-        check_count("runs", runs)
-        check_count("steps", steps)
-        with self._sampling(fresh=False):
-            return (
-                likelihood.enumerated(self._machine)
-                or likelihood.annealed(self._machine, runs, steps)[0]
-            )
+        return self._log_partition(self._machine, runs, steps)
 
     def score_samples(self, X: Any, *, reverse: bool = False, steps: int = 10_000) -> np.ndarray:
         """Each row's log-likelihood in nats, as a density in the data's own units.
@@ -206,19 +195,14 @@ class RBM(OnlineLayer):
         It rests on `log_partition`, which flatters a machine that mixes badly. `reverse` anneals
         from each row instead, which errs the other way; use it on a hundred rows or so.
         """
-        real = self._machine.visible.real.numpy(force=True)
-        stretch = [
-            self.encoder_.log_stretch(values.numpy(force=True)) @ real
-            for values in self._complete(X)
-        ]
-        log_density = np.concatenate(stretch) - self.free_energy(X)
+        check_count("steps", steps)
+        machine = self._machine
+        log_density = self._log_stretch(X, machine.visible.real) - self.free_energy(X)
         if not reverse:
             return log_density - self.log_partition(steps=steps).value
         with self._sampling(fresh=False):
-            parts = [
-                likelihood.reverse_annealed(self._machine, values, steps)
-                for values in self._complete(X)
-            ]
+            rows = (values.flatten(1) for values in self._complete(X))
+            parts = [likelihood.reverse_annealed(machine, values, steps) for values in rows]
         return log_density - torch.cat(parts).numpy(force=True)
 
     @property
@@ -241,31 +225,6 @@ class RBM(OnlineLayer):
         ]
         return Spec(spec.shape, tuple(blocks))
 
-    @contextmanager
-    def _sampling(self, fresh: bool = True) -> Iterator[None]:
-        with (
-            Run(self.random_state, device_of(self._machine), verbose=False) as run,
-            torch.no_grad(),
-        ):
-            if fresh:
-                self._draws = vars(self).get("_draws", 0) + 1
-                run.reseed("draw", self._draws)
-            yield
-
-    def _batches(self, X: Any) -> Iterator[Batch]:
-        source, rows = self._encode(X)
-        return (
-            source.take(part).map(lambda values: values.flatten(1)) for part in rows.split(1024)
-        )
-
-    def _complete(self, X: Any) -> Iterator[Tensor]:
-        for batch in self._batches(X):
-            if batch.blanks is not None and batch.blanks.any():
-                raise InputError(
-                    "A row with a blank or an unknown category has no energy: impute it first."
-                )
-            yield batch.values
-
     def _conditional_means(self, batch: Batch, steps: int) -> Tensor:
         if batch.blanks is None:
             return batch.values
@@ -281,6 +240,3 @@ class RBM(OnlineLayer):
         return batch.values.index_put(
             (rows,), total.unflatten(0, (_IMPUTATION_CHAINS, -1)).mean(0) / steps
         )
-
-    def _rows(self, parts: list[Tensor]) -> Any:
-        return self.encoder_.decode(torch.cat(parts).numpy(force=True))

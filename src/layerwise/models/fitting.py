@@ -13,7 +13,6 @@ from layerwise.layers.base import Layer
 from layerwise.layers.committee import Committee, Members
 from layerwise.models import presets
 from layerwise.models.blend import Judge
-from layerwise.models.budget import affordable_rows, work_left
 from layerwise.models.calibration import adopt_estimate
 from layerwise.models.committee import train_committee
 from layerwise.models.evidence import worth_testing
@@ -25,6 +24,7 @@ from layerwise.models.settings import Settings, batch_size_for
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import PROBE_ROWS, Survey
 from layerwise.models.tuner import Tuner
+from layerwise.training.budget import affordable_rows, work_left
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
@@ -61,7 +61,8 @@ class _Fit:
         self.groups = splits.copy_groups(problem.source, problem.labeled, problem.spec)
         self.seed = run.derived_seed("split")
 
-        size = presets.Size(problem.spec, len(self.labels), work_left(run), settings.epochs)
+        rows, labels = len(problem.source), len(self.labels)
+        size = presets.Size(problem.spec, rows, labels, work_left(run), settings.epochs)
         self.layers = presets.resolve(settings.layers, size)
         run.note(f"Layers: {listing([*(layer.title for layer in self.layers), 'output'], 30)}")
         self.network, self.specs = with_output(self.layers, problem.spec, problem.n_outputs)

@@ -75,6 +75,15 @@ def check_lengths(rows: int, y: Any) -> None:
         raise InputError(f"X has {rows:,} rows, but y has {row_count(y):,} labels.")
 
 
+def scored_rows(count: int, y: Any, target: Classes | Quantity) -> tuple[np.ndarray, np.ndarray]:
+    """Which of `count` rows have a label in `y` to score against, and those labels encoded."""
+    rows, labels = given_labels(y)
+    check_lengths(count, y)
+    if not len(rows):
+        raise InputError("None of these rows has a label to score against.")
+    return rows, target.encode(labels)
+
+
 def _unlabelled_are_foreign(problem: Problem, hint: str) -> bool:
     separability = checks.separability(problem)
     if separability > _DIFFERENT:

@@ -9,12 +9,12 @@ from sklearn.base import clone
 from layerwise import layers as public_layers
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, listing
-from layerwise.layers import Autoencoder, Competitive, Conv, Dense, Pool
+from layerwise.layers import RBM, Autoencoder, Competitive, Conv, ConvRBM, Dense, Pool
 from layerwise.layers.base import Layer
 from layerwise.layers.bins import FEW_LEVELS, Bins
 from layerwise.layers.committee import Committee
 from layerwise.layers.lenet import PartialConv, Subsampling
-from layerwise.models.budget import DEFAULT_WORK
+from layerwise.training.budget import DEFAULT_WORK
 
 Layers = str | Sequence[Layer]
 
@@ -24,6 +24,7 @@ _SHORT_RUN = 15  # Epochs.
 @dataclass(frozen=True)
 class Size:
     spec: Spec
+    rows: int = 0
     labels: int = 0
     work: float = DEFAULT_WORK
     epochs: int | None = None
@@ -82,6 +83,22 @@ def autoencoder(size: Size) -> list[Layer]:
     return [Autoencoder(width), Autoencoder(width // 2)]
 
 
+def dbn(size: Size) -> list[Layer]:
+    """500-500-2000 where the data can fill it. A narrow table gains nothing from a third layer."""
+    width = max(32, min(500, 8 * size.spec.size, size.rows // 4))
+    if size.spec.size < 64:
+        return [RBM(width), RBM(width)]
+    return [RBM(width), RBM(width), RBM(max(width, min(2000, size.rows // 20)))]
+
+
+def conv_dbn(size: Size) -> list[Layer]:
+    side = min(size.spec.space)
+    stride = max(1, round(side / 32))
+    first = ConvRBM(32, 3 + 2 * stride if side >= 16 else 3, stride=stride)
+    second = ConvRBM(64, 5 if side >= 16 else 3)
+    return [first, second, *([Dense(256, dropout=0.2, batch_norm=True)] if size.labels else [])]
+
+
 def committee(size: Size) -> list[Layer]:
     numbers = sum(block.unit == "real" and block.levels > FEW_LEVELS for block in size.spec.blocks)
     bins = min(128, size.labels // 100, 1024 // max(numbers, 1))
@@ -109,8 +126,11 @@ PRESETS: dict[str, Callable[[Size], list[Layer]]] = {
     "cnn": cnn,
     "neocognitron": neocognitron,
     "lenet5": lenet5,
+    "dbn": dbn,
+    "conv-dbn": conv_dbn,
 }
-_NEED_SPACE = ("cnn", "neocognitron", "lenet5")
+_NEED_SPACE = ("cnn", "neocognitron", "lenet5", "conv-dbn")
+_KEEP_PROBABILITIES = ("dbn",)
 
 
 def listed(layers: Layers) -> list[Layer] | None:
@@ -136,6 +156,8 @@ def resolve(layers: Layers, size: Size) -> list[Layer]:
 
 def keeps_probabilities(layers: Layers) -> bool:
     given = listed(layers)
+    if given is None:
+        return layers in _KEEP_PROBABILITIES
     return bool(given and given[0].models_probabilities)
 
 

@@ -11,9 +11,9 @@ from layerwise.estimator import read
 from layerwise.layers.base import UnsupervisedLayer, build
 from layerwise.models import checks, presets
 from layerwise.models import network as networks
-from layerwise.models.budget import work_left
 from layerwise.models.layered import Layered
 from layerwise.records import saved
+from layerwise.training.budget import work_left
 from layerwise.training.inference import apply
 from layerwise.training.run import RandomState, Run
 
@@ -66,7 +66,8 @@ class Stack(Layered):
             encoder, source, _ = read([X, X_unlabeled], reading, run)
             for line in [f"Read {len(source):,} rows of {encoder.kind} data", *encoder.describe()]:
                 run.note(line)
-            layers = presets.resolve(self.layers, presets.Size(encoder.spec, work=work_left(run)))
+            size = presets.Size(encoder.spec, len(source), work=work_left(run))
+            layers = presets.resolve(self.layers, size)
             network, specs = build(layers, encoder.spec)
             for layer, module in zip(layers, network, strict=True):
                 if not isinstance(layer, UnsupervisedLayer) and list(module.parameters()):

@@ -14,7 +14,7 @@ from torch import nn
 
 from layerwise.data.encoder import Reading
 from layerwise.data.splits import Split
-from layerwise.data.targets import Classes, Quantity, given_labels
+from layerwise.data.targets import Classes, Quantity
 from layerwise.errors import InputError, check_choice, warn
 from layerwise.models import checks, presets
 from layerwise.models import network as networks
@@ -22,7 +22,7 @@ from layerwise.models.estimate import Estimate, estimate
 from layerwise.models.fitting import fit_network
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import Predictions, metric_names
-from layerwise.models.posing import check_lengths, pose
+from layerwise.models.posing import pose, scored_rows
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings
 from layerwise.records import saved
@@ -48,7 +48,7 @@ class Supervised(Layered):
     Parameters
     ----------
     layers : str or list of layers
-        A preset ("auto", "linear", "mlp", "cnn", "neocognitron", "lenet5"), a list such as
+        A preset such as "auto", "mlp", "cnn" or "dbn" (the manual has them all), a list such as
         `[Autoencoder(256), Dense(64)]`, or that list as "autoencoder:256,dense:64".
     pretrain : "auto" or bool
         Whether the layers that can learn without labels first do so.
@@ -192,11 +192,8 @@ class Supervised(Layered):
 
     def _predictions(self, X: Any, y: Any) -> tuple[Predictions, np.ndarray]:
         """For the rows that have a label, and their positions."""
-        outputs, (rows, labels) = self._outputs(X), given_labels(y)
-        check_lengths(len(outputs), y)
-        if not len(rows):
-            raise InputError("None of these rows has a label to score against.")
-        truth = self.target_.encode(labels)
+        outputs = self._outputs(X)
+        rows, truth = scored_rows(len(outputs), y, self.target_)
         return self._judged(self.target_, self.estimate_.metric, truth, outputs[rows]), rows
 
     @abstractmethod
@@ -222,18 +219,24 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class; under balanced accuracy, the likeliest for its size."""
-        outputs = self._outputs(X)
-        return self.classes_[self._decide(self.target_, self.estimate_.metric, outputs)]
+        chosen = self._answers(X)[0]
+        return self.classes_[chosen]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, in the order of `classes_`."""
-        return softmax(self._outputs(X).astype(np.float64), axis=1)
+        return self._answers(X)[1]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
         predictions, rows = self._predictions(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         return float(np.average(predictions.truth == predictions.predicted, weights=weights))
+
+    def _answers(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class, and the probabilities of all."""
+        outputs = self._outputs(X)
+        chosen = self._decide(self.target_, self.estimate_.metric, outputs)
+        return chosen, softmax(outputs.astype(np.float64), axis=1)
 
     def _decide(self, target: Classes, metric: str, outputs: np.ndarray) -> np.ndarray:
         return (outputs - self._prior_power(metric) * np.log(target.prior)).argmax(1)

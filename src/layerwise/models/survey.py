@@ -8,7 +8,6 @@ from torch import Tensor, nn
 
 from layerwise.layers.base import Layer, build
 from layerwise.models import network as networks
-from layerwise.models.budget import DEFAULT_WORK, work_left
 from layerwise.models.evidence import harmless_changes
 from layerwise.models.features import Projection, locally_whitened
 from layerwise.models.graph import Graph
@@ -16,6 +15,7 @@ from layerwise.models.presets import Size, neocognitron
 from layerwise.models.probe import Probe
 from layerwise.models.problem import Problem
 from layerwise.models.spreading import Opinion, second_opinion, spread
+from layerwise.training.budget import DEFAULT_WORK, work_left
 from layerwise.training.run import Run
 
 _EVIDENCE_ROWS = 1000

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from layerwise.models.blend import Judge
-from layerwise.models.budget import affordable_rows
 from layerwise.models.network import scores_of
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings, batch_size_for, rate_for
 from layerwise.models.tuning import Supervised, train_while_it_helps
+from layerwise.training.budget import affordable_rows
 from layerwise.training.inference import chunk_rows
 from layerwise.training.loop import train
 from layerwise.training.optimizer import Schedule

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_weight
 
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
@@ -47,21 +48,46 @@ def channels_last(tensor: Tensor) -> Tensor:
     return tensor.movedim(1, -1).clone(memory_format=torch.contiguous_format).movedim(-1, 1)
 
 
-def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`rows @ weight.T + bias`, by the fastest route.
+def lowered(tensor: Tensor) -> Tensor:
+    """The tensor in the precision that products now use, so that it is cast only once."""
+    return tensor.bfloat16() if torch.is_autocast_enabled(tensor.device.type) else tensor
 
-    A large float32 product goes through the convolution library, which on AMD processors is twice
-    as fast as the matrix library.
-    """
-    is_large = len(rows) >= 64 and len(rows) * weight.numel() >= _BFLOAT16_WORK
-    if not (is_large and rows.is_cpu) or torch.is_autocast_enabled("cpu"):
+
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, by the fastest route."""
+    if not _prefers_convolution(rows, weight.numel()):
         return nn.functional.linear(rows, weight, bias)
-    image = rows.contiguous()[None, None].permute(0, 3, 1, 2)
-    return (
-        nn.functional.conv2d(image, weight[:, :, None, None], bias)
-        .permute(0, 2, 3, 1)
-        .flatten(0, 2)
-    )
+    return _as_rows(nn.functional.conv2d(_as_image(rows), weight[:, :, None, None], bias))
+
+
+def product_back(rows: Tensor, weight: Tensor) -> Tensor:
+    """`rows @ weight`."""
+    if not _prefers_convolution(rows, weight.numel()):
+        return rows @ weight
+    return _as_rows(nn.functional.conv_transpose2d(_as_image(rows), weight[:, :, None, None]))
+
+
+def outer_sum(left: Tensor, right: Tensor) -> Tensor:
+    """`left.T @ right`."""
+    shape = (left.shape[1], right.shape[1], 1, 1)
+    if not _prefers_convolution(left, math.prod(shape)):
+        return left.T @ right
+    return conv2d_weight(_as_image(right), shape, _as_image(left)).flatten(1)
+
+
+def _prefers_convolution(rows: Tensor, weights: int) -> bool:
+    """On AMD processors, the convolution library is twice as fast at large float32 products."""
+    is_large = len(rows) >= 64 and len(rows) * weights >= _BFLOAT16_WORK
+    is_float32 = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return is_large and is_float32 and rows.is_cpu
+
+
+def _as_image(rows: Tensor) -> Tensor:
+    return rows.contiguous()[None, None].permute(0, 3, 1, 2)
+
+
+def _as_rows(image: Tensor) -> Tensor:
+    return image.permute(0, 2, 3, 1).flatten(0, 2)
 
 
 def warm_allocator() -> None:

@@ -4,25 +4,33 @@ import torch
 from torch import Tensor, nn
 
 
-def _random_bits(like: Tensor, dtype: torch.dtype) -> Tensor:
+def _random_bytes(like: Tensor) -> Tensor:
     count = like.numel()
-    words = torch.empty(-(-count * dtype.itemsize // 8), dtype=torch.int64, device=like.device)
-    return words.random_(-(2**63), None).view(dtype)[:count].view(like.shape)
+    words = torch.empty(-(-count // 8), dtype=torch.int64, device=like.device)
+    return words.random_(-(2**63), None).view(torch.uint8)[:count].view(like.shape)
 
 
 def coin_flips(probabilities: Tensor) -> Tensor:
-    """Ones with these probabilities, to within 2**-17, and otherwise zeros; as float32."""
-    draws = _random_bits(probabilities, torch.uint16).float()
-    return draws.add_(0.5).mul_(2**-16).lt_(probabilities)
+    """Ones with these probabilities, and otherwise zeros; as float32.
+
+    A draw is a byte of its own plus a fraction that its column shares, so that the units of one
+    row are independent, and no probability is rounded.
+    """
+    fractions = torch.rand(probabilities.shape[1:], device=probabilities.device)
+    return _random_bytes(probabilities).float().add_(fractions).mul_(2**-8).lt_(probabilities)
+
+
+def one_of(logits: Tensor) -> Tensor:
+    """One-hot rows, drawn by the softmax of these logits."""
+    chosen = (logits - torch.empty_like(logits).exponential_().log()).argmax(1, keepdim=True)
+    return torch.zeros_like(logits).scatter_(1, chosen, 1)
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
     """The rate is rounded to a multiple of 1/256."""
     if not (dropped := min(round(rate * 256), 255)):
         return values
-    return values * _random_bits(values, torch.uint8).ge_(dropped).to(values.dtype).mul_(
-        256 / (256 - dropped)
-    )
+    return values * _random_bytes(values).ge_(dropped).to(values.dtype).mul_(256 / (256 - dropped))
 
 
 class Dropout(nn.Dropout):

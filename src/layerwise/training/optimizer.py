@@ -4,7 +4,6 @@ Torch's fused kernels are called through its functional interface: building a
 `torch.optim.Optimizer` imports the compiler, which takes longer than a small fit.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,23 +31,15 @@ class Schedule:
     optimizer: str = "adamw"
     weight_decay: float = 0.0  # On matrices and kernels; plain SGD has none.
     momentum: float = 0.9
+    decay: float = 1.0  # The power of the falling rate: noisy rules gain from longer at low rates.
     open_ended: bool = False  # More data will follow, so the rate stays constant.
 
     def rate_at(self, progress: float) -> float:
-        """AdamW rises to its rate and falls to zero in straight lines; plain SGD keeps its rate."""
+        """AdamW rises to its rate and falls to zero; plain SGD keeps its rate."""
         if self.optimizer == "sgd" or self.open_ended:
             return self.learning_rate
-        return self.learning_rate * max(
-            0, min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-        )
-
-
-def epochs_for(
-    rows: int, batch_size: int, least: int, steps: tuple[int, int], most: int = 100
-) -> int:
-    """From `least` to `most` epochs, as far as that keeps the number of steps in its range."""
-    batches = math.ceil(rows / batch_size)
-    return max(least, math.ceil(steps[0] / batches), min(most, steps[1] // batches))
+        falling = max(0, (1 - progress) / (1 - _WARM_UP)) ** self.decay
+        return self.learning_rate * min(progress / _WARM_UP, falling)
 
 
 def check_schedule(epochs: object, batch_size: object, learning_rate: object) -> None:

@@ -12,6 +12,7 @@ from layerwise.training.device import channels_last
 Convolution = nn.Conv1d | nn.Conv2d | nn.Conv3d
 
 _CONVOLUTIONS: dict[int, type[Convolution]] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+_TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d, 3: torch.conv_transpose3d}
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,11 @@ class Window:
         )
         module.weight.data = channels_last(module.weight.data)
         return module
+
+    def transposed(self, maps: Tensor, weight: Tensor) -> Tensor:
+        """The convolution's adjoint: each map value lays its kernel back over the input."""
+        unreached = [(n + 2 * self.padding - self.size) % self.stride for n in self.spec.space]
+        return _TRANSPOSED[len(unreached)](maps, weight, None, self.stride, self.padding, unreached)
 
     def random_patches(self, values: Tensor, count: int) -> Tensor:
         """Windows from anywhere in a batch, shaped `(count, channels * size ** dimensions)`."""

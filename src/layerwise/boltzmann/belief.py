@@ -1,0 +1,187 @@
+"""A deep belief net: directed layers under an undirected top, its bound, and wake-sleep."""
+
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.machine import Machine
+from layerwise.data.source import Batch
+from layerwise.training.device import product, product_back
+from layerwise.training.noise import coin_flips, one_of
+from layerwise.training.objective import Objective
+
+
+class Directed(nn.Module):
+    """An RBM untied into recognition weights, going up, and generative ones, going down."""
+
+    def __init__(self, machine: Machine, is_hidden: bool) -> None:
+        super().__init__()
+        self.visible, self.is_hidden = machine.visible, is_hidden  # Whether the units below are.
+
+        def own(tensor: Tensor) -> nn.Parameter:
+            return nn.Parameter(tensor.detach().clone())
+
+        self.up, self.up_bias = own(machine.scaled(machine.weight)), own(machine.hidden_bias)
+        self.down, self.down_bias = own(machine.weight), own(machine.visible_bias)
+        self.log_variance = own(machine.log_variance)
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.hidden_input(values).sigmoid()
+
+    def hidden_input(self, values: Tensor) -> Tensor:
+        multiply = product if self.training else functional.linear
+        return multiply(values.flatten(1), self.up, self.up_bias)
+
+    def visible_input(self, hidden: Tensor) -> Tensor:
+        return product_back(hidden, self.down) + self.down_bias
+
+    def dream(self, hidden: Tensor) -> Tensor:
+        draw = self.visible.sample if self.is_hidden else self.visible.draw
+        return draw(self.visible_input(hidden), self.log_variance)
+
+    def cost_down(self, below: Batch, hidden: Tensor) -> Tensor:
+        """`-log p(below | hidden)` for each row."""
+        return self.visible.loss(self.visible_input(hidden), below, self.log_variance)
+
+
+class Top(nn.Module):
+    """The undirected top two layers. Label units, if there are any, follow the features."""
+
+    def __init__(self, machine: Machine, n_labels: int) -> None:
+        super().__init__()
+        self.machine, self.n_labels = machine, n_labels
+        self.n_features = machine.weight.shape[1] - n_labels
+
+    def forward(self, values: Tensor) -> Tensor:
+        values = values.flatten(1)
+        if self.n_labels:
+            values = torch.cat([values, self.log_weights(values).softmax(1).float()], dim=1)
+        return self.machine(values)
+
+    def log_weights(self, values: Tensor) -> Tensor:
+        """Minus the free energy with each label on: a column a label, or one if there are none."""
+        machine = self.machine
+        unlabelled = functional.pad(values.flatten(1), (0, self.n_labels))
+        inputs = functional.linear(machine.scaled(unlabelled), machine.weight, machine.hidden_bias)
+        shifts = machine.weight.T[self.n_features :].contiguous() if self.n_labels else [0]
+        hidden = [
+            _total_softplus(inputs.float() + shift, exact=not self.training) for shift in shifts
+        ]
+        energy = machine.visible_energy(unlabelled.double(), machine.visible_bias.double())
+        bias = machine.visible_bias[self.n_features :] if self.n_labels else 0
+        return torch.stack(hidden, dim=1) - energy[:, None] + bias
+
+    def joined(self, batch: Batch, labels: Tensor, all_known: bool) -> Batch:
+        """The rows beside their label units, which are blank where the label is -1."""
+        batch = batch.map(lambda part: part.flatten(1))
+        if not self.n_labels:
+            return batch
+        units = labels[:, None] == torch.arange(self.n_labels, device=labels.device)
+        values = torch.cat([batch.values, units], dim=1)
+        if all_known and batch.blanks is None:
+            return Batch(values)
+        blanks = torch.zeros_like(batch.values).bool() if batch.blanks is None else batch.blanks
+        return Batch(values, torch.cat([blanks, (labels < 0)[:, None].expand_as(units)], dim=1))
+
+
+class TopRule(Contrastive):
+    """Contrastive divergence for a top with label units, whose posterior is known exactly.
+
+    A missing label is drawn from it. With `label_weight`, so is a rival for each known label, which
+    adds that much of the gradient of `log p(label | features)` (Larochelle and Bengio, 2008).
+    """
+
+    def __init__(self, top: Top, label_weight: float, *rows: Tensor, **settings: Any) -> None:
+        super().__init__(top.machine, *rows, **settings)
+        self.top, self.label_weight = top, label_weight
+
+    def _sides(self, batch: Batch) -> tuple[list[Tensor], list[float]]:
+        top, values, blanks = self.top, batch.values, batch.blanks
+        features, labels = values.split([top.n_features, top.n_labels], dim=1)
+        rival = torch.cat([features, one_of(top.log_weights(features).float())], dim=1)
+        known = labels.sum(1, keepdim=True) > 0
+        (data, samples), _ = super()._sides(Batch(torch.where(known, values, rival), blanks))
+        rival = torch.cat([data[:, : top.n_features], rival[:, top.n_features :]], dim=1)
+        return [data, rival, samples], [1 + self.label_weight, -self.label_weight, -1]
+
+
+class WakeSleep(Objective):
+    """Contrastive wake-sleep, or up-down (Hinton, Osindero and Teh, 2006).
+
+    The figure that it reports is the wake phase's cost: the nats that describe a row and the codes
+    below the top, given the codes above them.
+    """
+
+    def __init__(
+        self, lower: Sequence[Directed], top: Top, top_rule: Contrastive, labels: Tensor
+    ) -> None:
+        super().__init__()
+        self.layers, self.top, self.top_rule = list(lower), top, top_rule
+        self.lower = nn.ModuleList(lower)
+        self.labels, self.all_known = labels, bool((labels >= 0).all())
+        self.work = top_rule.work + sum(layer.up.numel() for layer in lower)
+
+    def forward(self, batch: Batch, rows: Tensor) -> Tensor:
+        wake, code = self.wake(batch)
+        self.top_rule(self.top.joined(code, self.labels[rows], self.all_known), rows)
+        sleep = self.sleep(self.top_rule.chains[:, : self.top.n_features])
+        return wake + (sleep - sleep.detach())
+
+    def wake(self, batch: Batch) -> tuple[Tensor, Batch]:
+        """Recognise the data. Returns the cost of generating it again, and the highest code."""
+        costs = []
+        for layer in self.layers:
+            with torch.no_grad():
+                hidden = coin_flips(layer.hidden_input(batch.values).float().sigmoid())
+            costs.append(layer.cost_down(batch, hidden).mean())
+            batch = Batch(hidden)
+        return torch.stack(costs).sum(), batch
+
+    def sleep(self, hidden: Tensor) -> Tensor:
+        """Dream downwards from a state of the top. Returns the cost of recognising the dream."""
+        costs = []
+        for layer in reversed(self.layers):
+            with torch.no_grad():
+                below = layer.dream(hidden)
+            costs.append(_cost_of_bits(layer.hidden_input(below).float(), hidden).mean())
+            hidden = below
+        return torch.stack(costs).sum()
+
+    def after_step(self, rate: float) -> None:
+        self.top_rule.after_step(rate)
+        self.layers[0].visible.floor_variance(self.layers[0].log_variance)
+
+
+def bound(lower: Sequence[Directed], top: Top, values: Tensor, draws: int) -> Tensor:
+    """For each row, the mean of `log p*(v, h) - log q(h | v)` over codes drawn from `q`.
+
+    Less the top's log partition function, it is a lower bound on the log-likelihood. A row's draws
+    are shared noise turned by a hash of the row, so that they do not depend on its neighbours.
+    """
+    hashes = [zlib.crc32(row) / 2**32 for row in values.flatten(1).contiguous().numpy(force=True)]
+    turn = values.new_tensor(hashes)[:, None]
+    noise = torch.Generator().manual_seed(0)
+    total = values.new_zeros(len(values), dtype=torch.float64)
+    for _ in range(draws):
+        below = values
+        for layer in lower:
+            inputs = layer.hidden_input(below)
+            uniform = (torch.rand(inputs.shape[1], generator=noise).to(turn.device) + turn) % 1
+            hidden = (uniform < inputs.sigmoid()).float()
+            total += _cost_of_bits(inputs, hidden) - layer.cost_down(Batch(below), hidden)
+            below = hidden
+        total += top.log_weights(below).logsumexp(1)
+    return total / draws
+
+
+def _cost_of_bits(logits: Tensor, bits: Tensor) -> Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, bits, reduction="none").sum(1)
+
+
+def _total_softplus(inputs: Tensor, exact: bool) -> Tensor:
+    return functional.softplus(inputs).sum(1, dtype=torch.float64 if exact else None)
