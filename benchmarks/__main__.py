@@ -3,7 +3,7 @@ import warnings
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import images, intervals, rbm, step, tables
+from benchmarks import autoencoders, belief, images, impute, intervals, rbm, sparse, step, tables
 from benchmarks.report import Protocol
 
 BENCHMARKS = {
@@ -19,7 +19,19 @@ BENCHMARKS = {
     "rare-class": tables.rare_class,
     "intervals": intervals.coverage,
     "rbm": rbm.likelihood,
-    "impute": rbm.impute,
+    "rbm-epoch": rbm.epoch,
+    "rbm-long": rbm.long_run,
+    "impute": impute.impute,
+    "dbn": belief.wake_sleep,
+    "dbn-tuned": belief.fine_tuned,
+    "conv-dbn": belief.convolutional,
+    "deep-autoencoder": autoencoders.deep,
+    "denoising": autoencoders.stacked_denoising,
+    "conv-autoencoder": autoencoders.convolutional,
+    "odd-rows": autoencoders.odd_rows,
+    "presets": autoencoders.presets,
+    "lasso": sparse.encoding,
+    "dictionary": sparse.learning,
 }
 
 parser = argparse.ArgumentParser(

@@ -12,15 +12,18 @@ from benchmarks.data import Dataset, cifar10, mnist
 from benchmarks.report import Protocol, header, percent, row, seconds, timed
 
 
-def _fit(data: Dataset, labels: int | None, seed: int, **settings: Any) -> tuple[float, float]:
+def fit_and_score(
+    data: Dataset, labels: int | None, seed: int, **settings: Any
+) -> tuple[float, float]:
     y = data.y if labels is None else data.blanked(data.draw(labels, seed))
+    estimator = lw.Regressor if data.regression else lw.Classifier
     model, time = timed(
-        lambda: lw.Classifier(random_state=seed, verbose=False, **settings).fit(data.X, y)
+        lambda: estimator(random_state=seed, verbose=False, **settings).fit(data.X, y)
     )
     return model.score(data.X_test, data.y_test), time
 
 
-def _report(name: str, results: list[tuple[float, float]]) -> None:
+def report(name: str, results: list[tuple[float, float]]) -> None:
     scores, times = zip(*results, strict=True)
     row(name, percent(scores), seconds(times))
 
@@ -33,17 +36,17 @@ def mnist_labels(protocol: Protocol) -> None:
     """MNIST with 100 labels and with all, beside LabelSpreading."""
     data = protocol.split(mnist())
     header("MNIST", "Accuracy", "Time")
-    _report("layerwise, 100 labels", [_fit(data, 100, seed) for seed in protocol.seeds])
-    _report(
+    report("layerwise, 100 labels", [fit_and_score(data, 100, seed) for seed in protocol.seeds])
+    report(
         "layerwise, those 100 images alone",
-        [_fit(data, 100, seed, spread=False) for seed in protocol.seeds],
+        [fit_and_score(data, 100, seed, spread=False) for seed in protocol.seeds],
     )
-    _report("layerwise, all labels", [_fit(data, None, protocol.seeds[0])])
+    report("layerwise, all labels", [fit_and_score(data, None, protocol.seeds[0])])
     y = np.full(len(data.y), -1)
     rows = data.draw(100, protocol.seeds[0])
     y[rows] = data.y[rows]
     peer, time = timed(lambda: LabelSpreading(kernel="knn", n_neighbors=10).fit(_pixels(data.X), y))
-    _report(
+    report(
         "`LabelSpreading`, 100 labels, first draw",
         [(peer.score(_pixels(data.X_test), data.y_test), time)],
     )
@@ -53,11 +56,11 @@ def lenet5(protocol: Protocol) -> None:
     """LeNet-5 on MNIST, as in the paper with no distortions, and with the defaults."""
     data = protocol.split(mnist())
     header("MNIST", "Accuracy", "Time")
-    _report(
+    report(
         "`lenet5`, `augment=False`",
-        [_fit(data, None, protocol.seeds[0], layers="lenet5", augment=False)],
+        [fit_and_score(data, None, protocol.seeds[0], layers="lenet5", augment=False)],
     )
-    _report("`lenet5`", [_fit(data, None, protocol.seeds[0], layers="lenet5")])
+    report("`lenet5`", [fit_and_score(data, None, protocol.seeds[0], layers="lenet5")])
 
 
 def mnist_sprint(protocol: Protocol) -> None:
@@ -73,10 +76,10 @@ def mnist_sprint(protocol: Protocol) -> None:
     settings = {"optimizer": "muon", "batch_size": 256, "learning_rate": 0.015, "augment": False}
     for limit in (1.25, 1.5, 1.75, 2, 2.5, 3, 4, 6, 10):
         results = [
-            _fit(data, None, seed, layers=layers, time_limit=limit, **settings)
+            fit_and_score(data, None, seed, layers=layers, time_limit=limit, **settings)
             for seed in protocol.seeds
         ]
-        _report(f"layerwise, `time_limit={limit}`", results)
+        report(f"layerwise, `time_limit={limit}`", results)
         if np.mean([score for score, _ in results]) >= 0.99:
             break
     _keras_convnet(data, protocol.seeds[0])
@@ -105,7 +108,7 @@ def _keras_convnet(data: Dataset, seed: int) -> None:
         total += timed(lambda: model.fit(X, data.y, batch_size=128, verbose=0))[1]
         score = (model.predict(X_test, batch_size=500, verbose=0).argmax(1) == data.y_test).mean()
         if score >= 0.99 or epochs == 15:
-            return _report(f"Keras on torch, {epochs} epochs", [(score, total)])
+            return report(f"Keras on torch, {epochs} epochs", [(score, total)])
     return None
 
 
@@ -114,18 +117,19 @@ def cifar_few(protocol: Protocol) -> None:
     data = protocol.split(cifar10())
     header("CIFAR-10, 4,000 labels", "Accuracy", "Time")
     for seed in protocol.seeds:
-        _report(
-            f"layerwise, `time_limit=600`, draw {seed}", [_fit(data, 4000, seed, time_limit=600)]
+        report(
+            f"layerwise, `time_limit=600`, draw {seed}",
+            [fit_and_score(data, 4000, seed, time_limit=600)],
         )
     rows = data.draw(4000, protocol.seeds[0])
     peer, time = timed(lambda: SVC(C=10).fit(_pixels(data.X[rows]), data.y[rows]))
-    _report("RBF SVM, first draw", [(peer.score(_pixels(data.X_test), data.y_test), time)])
+    report("RBF SVM, first draw", [(peer.score(_pixels(data.X_test), data.y_test), time)])
 
 
 def cifar_all(protocol: Protocol) -> None:
     """CIFAR-10 with all its labels and ten minutes."""
     header("CIFAR-10, all labels", "Accuracy", "Time")
-    _report(
+    report(
         "layerwise, `time_limit=600`",
-        [_fit(protocol.split(cifar10()), None, protocol.seeds[0], time_limit=600)],
+        [fit_and_score(protocol.split(cifar10()), None, protocol.seeds[0], time_limit=600)],
     )

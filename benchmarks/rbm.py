@@ -1,17 +1,24 @@
-"""The RBM on MNIST beside scikit-learn's, and filling blanks in tables."""
+"""The RBM on MNIST, beside scikit-learn, learnergy and rbms."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+from unittest import mock
 
 import numpy as np
-import pandas as pd
 import torch
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from sklearn.neural_network import BernoulliRBM
 
 import layerwise as lw
-from benchmarks.data import mnist, table
+from benchmarks.data import mnist
 from benchmarks.report import Protocol, header, row, seconds, timed
+from layerwise.training import device
 
 _HIDDEN, _BATCH = 500, 128
+
+Weights = tuple[Any, Any, Any]
 
 
 def _sampled_pixels(protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
@@ -24,78 +31,98 @@ def _sampled_pixels(protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
     return random.permutation(X)[: len(X) // _BATCH * _BATCH], X_test
 
 
-def _as_ours(peer: BernoulliRBM, X: np.ndarray) -> lw.RBM:
-    """The peer's weights in our machine, so that one estimator scores both."""
-    model = lw.RBM(_HIDDEN, epochs=1, random_state=0, verbose=False).fit(X[:10_000])
+def _score(weights: Weights, X: np.ndarray, X_test: np.ndarray) -> str:
+    """A peer's weights in our machine, so that one estimator scores all."""
+    model = _ours(X[:10_000], epochs=1)
     machine = model.network_[0]
-    machine.weight.data = torch.tensor(peer.components_)
-    machine.visible_bias.data = torch.tensor(peer.intercept_visible_)
-    machine.hidden_bias.data = torch.tensor(peer.intercept_hidden_)
-    return model
+    for name, values in zip(("weight", "visible_bias", "hidden_bias"), weights, strict=True):
+        getattr(machine, name).data = torch.as_tensor(values).detach().contiguous()
+    return f"{model.score_samples(X_test).mean():.1f}"
+
+
+def _ours(X: np.ndarray, **settings: Any) -> lw.RBM:
+    return lw.RBM(_HIDDEN, random_state=0, verbose=False, **settings).fit(X)
+
+
+def _scikit_learn(X: np.ndarray, epochs: int, rate: float = 0.01) -> Weights:
+    peer = BernoulliRBM(
+        _HIDDEN, learning_rate=rate, batch_size=_BATCH, n_iter=epochs, random_state=0
+    )
+    return peer.fit(X).components_, peer.intercept_visible_, peer.intercept_hidden_
+
+
+def _learnergy(X: np.ndarray, epochs: int) -> None:
+    """It has CD alone, which is as much work as PCD."""
+    from learnergy.models.bernoulli import RBM
+
+    rows = torch.utils.data.TensorDataset(torch.from_numpy(X), torch.zeros(len(X)))
+    logging.disable(logging.INFO)
+    RBM(X.shape[1], _HIDDEN).fit(rows, _BATCH, epochs)
+
+
+def _rbms(X: np.ndarray, epochs: int) -> None:
+    """Its own update, without the shuffle at every step and the files that its trainer adds."""
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.training.pcd import fit_batch_pcd
+
+    data, weights = torch.from_numpy(X), torch.ones(_BATCH)
+    peer = BBRBM.init_parameters(_HIDDEN, SimpleNamespace(data=data), data.device, data.dtype)
+    for parameter in peer.parameters():
+        parameter.grad = torch.zeros_like(parameter)
+    optimizer = torch.optim.SGD(peer.parameters(), 0.01, maximize=True)
+    chains = peer.init_chains(_BATCH)
+    with torch.no_grad():
+        for batch in data.split(_BATCH) * epochs:
+            optimizer.zero_grad(set_to_none=False)
+            chains = fit_batch_pcd((batch, weights), chains, peer, gibbs_steps=1, beta=1.0)[0]
+            optimizer.step()
+
+
+def epoch(protocol: Protocol) -> None:
+    """An epoch of a 784x500 RBM, beside scikit-learn, learnergy and rbms."""
+    X = _sampled_pixels(protocol)[0]
+
+    def without_bfloat16(X: np.ndarray, epochs: int) -> None:
+        with mock.patch.object(device, "has_bfloat16", return_value=False):
+            _ours(X, epochs=epochs)
+
+    fits: dict[str, Callable[[np.ndarray, int], Any]] = {
+        "layerwise": lambda X, epochs: _ours(X, epochs=epochs),
+        "layerwise, bfloat16 off": without_bfloat16,
+        "scikit-learn": _scikit_learn,
+        "learnergy": _learnergy,
+        "rbms": _rbms,
+    }
+    rounds = [[timed(partial(fit, X, 3))[1] / 3 for fit in fits.values()] for _ in range(3)]
+    times = np.min(rounds, axis=0)
+    header("784x500, batch 128", "An epoch", "Speed over the fastest peer")
+    for name, time in zip(fits, times, strict=True):
+        row(name, seconds(time), f"{times[2:].min() / time:.1f}x")
 
 
 def likelihood(protocol: Protocol) -> None:
     """784x500 on sampled pixels: time and test log-likelihood, beside scikit-learn."""
     X, X_test = _sampled_pixels(protocol)
-    header("784x500, batch 128", "Test log-likelihood", "Time", "An epoch")
-    for rate in (0.01, 0.1):
-        peer = BernoulliRBM(
-            _HIDDEN, learning_rate=rate, batch_size=_BATCH, n_iter=10, random_state=0
-        )
-        time = timed(lambda peer=peer: peer.fit(X))[1]
-        score = _as_ours(peer, X).score_samples(X_test).mean()
-        row(
-            f"scikit-learn, 10 epochs at rate {rate}",
-            f"{score:.1f}",
-            seconds(time),
-            seconds(time / 10),
-        )
-    for epochs in (1, None):
-        model, time = timed(
-            lambda epochs=epochs: lw.RBM(_HIDDEN, epochs=epochs, random_state=0, verbose=False).fit(
-                X
-            )
-        )
-        name = (
-            "layerwise, 1 epoch"
-            if epochs
-            else f"layerwise, defaults ({len(model.history_)} epochs)"
-        )
-        row(
-            name,
-            f"{model.score_samples(X_test).mean():.1f}",
-            seconds(time),
-            seconds(time / len(model.history_)),
-        )
+    header("784x500", "Test log-likelihood", "Time")
+    for rate in (0.01, 0.03, 0.1):
+        weights, time = timed(partial(_scikit_learn, X, 10, rate))
+        row(f"scikit-learn, 10 epochs at rate {rate}", _score(weights, X, X_test), seconds(time))
+    for name, epochs in {"1 epoch": 1, "2 epochs": 2, "defaults": None}.items():
+        model, time = timed(partial(_ours, X, epochs=epochs))
+        row(f"layerwise, {name}", f"{model.score_samples(X_test).mean():.1f}", seconds(time))
 
 
-def impute(protocol: Protocol) -> None:
-    """A fifth of the cells blanked: numbers beside IterativeImputer, categories beside the mode."""
-    header(
-        "Table", "RMSE in standard deviations", "`IterativeImputer`", "Categories right", "The mode"
+def long_run(protocol: Protocol) -> None:
+    """784x500 trained at length, with the likelihood by annealing in both directions."""
+    X, X_test = _sampled_pixels(protocol)
+    model, time = timed(partial(_ours, X, epochs=300, k=3, batch_size=256, learning_rate=0.005))
+    partition, energies = model.log_partition(steps=14_500), model.free_energy(X_test)
+    # A reverse chain a row is costly, so a hundred rows give the gap, and all give the energy.
+    reverse = model.score_samples(X_test[:100], reverse=True, steps=14_500) + energies[:100]
+    header("784x500", "Test log-likelihood", "By reverse annealing", "Time")
+    row(
+        "`epochs=300, k=3, batch_size=256, learning_rate=0.005`",
+        f"{-energies.mean() - partition.value:.2f} ± {partition.error:.2f}",
+        f"{reverse.mean() - energies.mean():.2f} ± {reverse.std() / 10:.2f}",
+        seconds(time),
     )
-    for name in ("penguins", "housing", "adult"):
-        truth = protocol.split(table(name)).X.reset_index(drop=True)
-        blanked = truth.mask(np.random.default_rng(protocol.seeds[0]).random(truth.shape) < 0.2)
-        scored = blanked.isna() & truth.notna()
-        numbers = truth.select_dtypes("number").columns
-        categories = truth.columns.difference(numbers)
-        ours = lw.RBM(random_state=0, verbose=False).fit(blanked).impute(blanked)
-        one_hot = pd.get_dummies(blanked, dtype=float)
-        peer = (
-            IterativeImputer(random_state=0, skip_complete=True)
-            .set_output(transform="pandas")
-            .fit_transform(one_hot)
-        )
-        errors = [
-            (((f[numbers] - truth[numbers]) / truth[numbers].std())[scored[numbers]] ** 2)
-            .mean()
-            .mean()
-            ** 0.5
-            for f in (ours, peer)
-        ]
-        right = [
-            (f[categories] == truth[categories]).to_numpy()[scored[categories].to_numpy()].mean()
-            for f in (ours, blanked.fillna(blanked.mode().iloc[0]))
-        ]
-        row(name, *(f"{error:.3f}" for error in errors), *(f"{share:.1%}" for share in right))

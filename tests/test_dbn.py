@@ -8,7 +8,7 @@ from PIL import Image
 
 import layerwise as lw
 from layerwise.boltzmann.belief import WakeSleep
-from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.data.source import Batch
 
 
@@ -89,9 +89,7 @@ def test_prediction_is_by_the_tops_free_energy(small, coins):
 
 def test_waking_changes_the_downward_weights_and_sleeping_the_upward(small):
     *lower, top = small.network_
-    top_rule = Contrastive(
-        top.machine, torch.zeros(2, 6), k=1, persistent=False, centered=False, sparsity=None
-    )
+    top_rule = Contrastive(top.machine, Chains(torch.zeros(2, 6)))
     rule = WakeSleep(lower, top, top_rule, torch.zeros(1))
 
     def changed_by(cost):

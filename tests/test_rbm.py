@@ -8,7 +8,7 @@ from scipy import integrate, sparse
 
 import layerwise as lw
 from layerwise.boltzmann import likelihood
-from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.boltzmann.hidden import HIDDEN_UNITS
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
@@ -97,7 +97,7 @@ def test_the_gradient_by_hand_is_that_of_the_exact_likelihood(spec, hidden):
         p for name, p in machine.named_parameters() if machine.has_real or name != "log_variance"
     ]
     expected = torch.autograd.grad(loss, parameters)
-    rule = Contrastive(machine, data, k=1, persistent=False, centered=False, sparsity=None)
+    rule = Contrastive(machine, Chains(data))
     with torch.no_grad():
         both = torch.cat([data, states])
         rule.set_gradients(
@@ -117,7 +117,7 @@ def test_the_sampler_reaches_the_models_distribution(spec, hidden):
 
 def test_plain_cd1_is_the_textbook_rule():
     machine, v0 = random_machine(BINARY, "binary"), all_states(BINARY)[0][5:11]
-    rule = Contrastive(machine, v0, k=1, persistent=False, centered=False, sparsity=None)
+    rule = Contrastive(machine, Chains(v0))
     torch.manual_seed(1)
     rule(Batch(v0), None)
     torch.manual_seed(1)
@@ -131,7 +131,7 @@ def test_plain_cd1_is_the_textbook_rule():
 
 def test_a_centred_step_changes_nothing_at_the_centre():
     machine, data = random_machine(BINARY, "binary"), all_states(BINARY)[0][3:9]
-    rule = Contrastive(machine, data, k=1, persistent=True, centered=True, sparsity=None)
+    rule = Contrastive(machine, Chains(data, persistent=True, centered=True))
 
     def at_centre():
         return machine.hidden_input(rule.visible_centre[None]), machine.visible_input(

@@ -1,8 +1,8 @@
 """What every fitted model is: an encoder and a network, which save to one file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,11 @@ from torch.nn import functional
 from layerwise import records, storage
 from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.kinds import for_kind, learn_encoder, row_count
-from layerwise.data.source import Source, TensorSource, joined
+from layerwise.data.source import Batch, Source, TensorSource, joined
 from layerwise.errors import InputError, ModelFileError
 from layerwise.files import PathLike
 from layerwise.training.device import device_of, output_shape
-from layerwise.training.inference import apply
+from layerwise.training.inference import apply, chunk_rows
 from layerwise.training.run import HISTORY_COLUMNS, Run
 
 _ROW_BLOCK = 32
@@ -28,6 +28,8 @@ _ROW_BLOCK = 32
 
 class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
     """Fitted state is the attributes that end in an underscore, and it is set all at once."""
+
+    can_be_bottom: ClassVar[bool] = False  # Of another model's layers, once it is fitted.
 
     encoder_: Encoder
     network_: nn.Sequential
@@ -86,6 +88,10 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         source = self.encoder_.encode(for_kind(X, self.encoder_.kind), type(self).__name__)
         return source, torch.arange(len(source), device=device_of(self.network_))
 
+    def _batches(self, X: Any) -> Iterator[Batch]:
+        source, rows = self._encode(X)
+        return map(source.take, rows.split(chunk_rows(self.encoder_.spec)))
+
     def _apply(self, X: Any, function: Callable[[Tensor], Tensor]) -> np.ndarray:
         (source, rows), spec = self._encode(X), self.encoder_.spec
         # Leftover rows of a matrix product take another kernel, which rounds differently.
@@ -109,7 +115,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
 def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Source, list[int]]:
     """Learn an encoder from all the parts; returns it, their rows end to end, and their lengths."""
     parts = [parts[0], *(part for part in parts[1:] if part is not None and row_count(part))]
-    encoder = learn_encoder(parts, reading)
+    encoder = reading.encoder or learn_encoder(parts, reading)
     sources = [encoder.encode(for_kind(part, encoder.kind)) for part in parts]
     return encoder, joined(sources).to(run.device), [len(source) for source in sources]
 

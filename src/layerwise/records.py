@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 
 from layerwise.storage import Arrays
 
@@ -39,6 +40,8 @@ def pack(value: Any, arrays: Arrays) -> Any:
         case np.ndarray():
             items = value if value.dtype == object else value.astype(str)
             return {"items": pack(items.tolist(), arrays), "dtype": value.dtype.str}
+        case FrozenEstimator():
+            return pack(value.estimator, arrays)
         case torch.device():
             return str(value)
         case np.random.RandomState() | np.random.Generator():

@@ -2,13 +2,12 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
 from layerwise.training.device import product, product_back
@@ -19,9 +18,11 @@ from layerwise.training.objective import Objective
 class Directed(nn.Module):
     """An RBM untied into recognition weights, going up, and generative ones, going down."""
 
-    def __init__(self, machine: Machine, is_hidden: bool) -> None:
+    least_log_variance: Tensor
+
+    def __init__(self, machine: Machine) -> None:
         super().__init__()
-        self.visible, self.is_hidden = machine.visible, is_hidden  # Whether the units below are.
+        self.visible = machine.visible
 
         def own(tensor: Tensor) -> nn.Parameter:
             return nn.Parameter(tensor.detach().clone())
@@ -29,6 +30,7 @@ class Directed(nn.Module):
         self.up, self.up_bias = own(machine.scaled(machine.weight)), own(machine.hidden_bias)
         self.down, self.down_bias = own(machine.weight), own(machine.visible_bias)
         self.log_variance = own(machine.log_variance)
+        self.register_buffer("least_log_variance", machine.least_log_variance)
 
     def forward(self, values: Tensor) -> Tensor:
         return self.hidden_input(values).sigmoid()
@@ -41,8 +43,7 @@ class Directed(nn.Module):
         return product_back(hidden, self.down) + self.down_bias
 
     def dream(self, hidden: Tensor) -> Tensor:
-        draw = self.visible.sample if self.is_hidden else self.visible.draw
-        return draw(self.visible_input(hidden), self.log_variance)
+        return self.visible.sample(self.visible_input(hidden), self.log_variance)
 
     def cost_down(self, below: Batch, hidden: Tensor) -> Tensor:
         """`-log p(below | hidden)` for each row."""
@@ -60,33 +61,31 @@ class Top(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         values = values.flatten(1)
         if self.n_labels:
-            values = torch.cat([values, self.log_weights(values).softmax(1).float()], dim=1)
+            values = torch.cat([values, self.label_scores(values).softmax(1)], dim=1)
         return self.machine(values)
 
-    def log_weights(self, values: Tensor) -> Tensor:
-        """Minus the free energy with each label on: a column a label, or one if there are none."""
-        machine = self.machine
-        unlabelled = functional.pad(values.flatten(1), (0, self.n_labels))
+    def label_scores(self, values: Tensor) -> Tensor:
+        """How much each label lowers the free energy, from that with every label unit off."""
+        machine, unlabelled = self.machine, functional.pad(values.flatten(1), (0, self.n_labels))
         inputs = functional.linear(machine.scaled(unlabelled), machine.weight, machine.hidden_bias)
-        shifts = machine.weight.T[self.n_features :].contiguous() if self.n_labels else [0]
-        hidden = [
-            _total_softplus(inputs.float() + shift, exact=not self.training) for shift in shifts
-        ]
-        energy = machine.visible_energy(unlabelled.double(), machine.visible_bias.double())
-        bias = machine.visible_bias[self.n_features :] if self.n_labels else 0
-        return torch.stack(hidden, dim=1) - energy[:, None] + bias
+        on, off = inputs.float().sigmoid(), inputs.float().neg().sigmoid()
+        # A label multiplies each hidden unit's odds: a third the cost of a softplus for each.
+        factors = machine.weight.T[self.n_features :].contiguous().exp()
+        gains = [torch.addcmul(off, on, factor).log_().sum(1) for factor in factors]
+        return torch.stack(gains, dim=1) + machine.visible_bias[self.n_features :]
 
-    def joined(self, batch: Batch, labels: Tensor, all_known: bool) -> Batch:
-        """The rows beside their label units, which are blank where the label is -1."""
-        batch = batch.map(lambda part: part.flatten(1))
-        if not self.n_labels:
-            return batch
+    def free_energy(self, values: Tensor) -> Tensor:
+        """With the labels summed out."""
+        energy = self.machine.free_energy(functional.pad(values.flatten(1), (0, self.n_labels)))
+        return energy - self.label_scores(values).logsumexp(1) if self.n_labels else energy
+
+    def joined(self, batch: Batch, labels: Tensor) -> Batch:
+        """The rows beside their label units, which are all off where the label is -1.
+
+        The mask of blanks, if there is one, still covers the features alone.
+        """
         units = labels[:, None] == torch.arange(self.n_labels, device=labels.device)
-        values = torch.cat([batch.values, units], dim=1)
-        if all_known and batch.blanks is None:
-            return Batch(values)
-        blanks = torch.zeros_like(batch.values).bool() if batch.blanks is None else batch.blanks
-        return Batch(values, torch.cat([blanks, (labels < 0)[:, None].expand_as(units)], dim=1))
+        return Batch(torch.cat([batch.values.flatten(1), units], dim=1), batch.blanks)
 
 
 class TopRule(Contrastive):
@@ -96,18 +95,22 @@ class TopRule(Contrastive):
     adds that much of the gradient of `log p(label | features)` (Larochelle and Bengio, 2008).
     """
 
-    def __init__(self, top: Top, label_weight: float, *rows: Tensor, **settings: Any) -> None:
-        super().__init__(top.machine, *rows, **settings)
+    def __init__(self, top: Top, settings: Chains, label_weight: float) -> None:
+        super().__init__(top.machine, settings)
         self.top, self.label_weight = top, label_weight
 
     def _sides(self, batch: Batch) -> tuple[list[Tensor], list[float]]:
         top, values, blanks = self.top, batch.values, batch.blanks
         features, labels = values.split([top.n_features, top.n_labels], dim=1)
-        rival = torch.cat([features, one_of(top.log_weights(features).float())], dim=1)
+        rival = torch.cat([features, one_of(top.label_scores(features))], dim=1)
         known = labels.sum(1, keepdim=True) > 0
-        (data, samples), _ = super()._sides(Batch(torch.where(known, values, rival), blanks))
+        if blanks is not None:
+            blanks = functional.pad(blanks, (0, top.n_labels))
+        (data, *samples), (_, *weights) = super()._sides(
+            Batch(torch.where(known, values, rival), blanks)
+        )
         rival = torch.cat([data[:, : top.n_features], rival[:, top.n_features :]], dim=1)
-        return [data, rival, samples], [1 + self.label_weight, -self.label_weight, -1]
+        return [data, rival, *samples], [1 + self.label_weight, -self.label_weight, *weights]
 
 
 class WakeSleep(Objective):
@@ -123,12 +126,12 @@ class WakeSleep(Objective):
         super().__init__()
         self.layers, self.top, self.top_rule = list(lower), top, top_rule
         self.lower = nn.ModuleList(lower)
-        self.labels, self.all_known = labels, bool((labels >= 0).all())
+        self.labels = labels
         self.work = top_rule.work + sum(layer.up.numel() for layer in lower)
 
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
         wake, code = self.wake(batch)
-        self.top_rule(self.top.joined(code, self.labels[rows], self.all_known), rows)
+        self.top_rule(self.top.joined(code, self.labels[rows]), rows)
         sleep = self.sleep(self.top_rule.chains[:, : self.top.n_features])
         return wake + (sleep - sleep.detach())
 
@@ -154,7 +157,7 @@ class WakeSleep(Objective):
 
     def after_step(self, rate: float) -> None:
         self.top_rule.after_step(rate)
-        self.layers[0].visible.floor_variance(self.layers[0].log_variance)
+        self.layers[0].log_variance.data.clamp_(min=self.layers[0].least_log_variance)
 
 
 def bound(lower: Sequence[Directed], top: Top, values: Tensor, draws: int) -> Tensor:
@@ -175,13 +178,9 @@ def bound(lower: Sequence[Directed], top: Top, values: Tensor, draws: int) -> Te
             hidden = (uniform < inputs.sigmoid()).float()
             total += _cost_of_bits(inputs, hidden) - layer.cost_down(Batch(below), hidden)
             below = hidden
-        total += top.log_weights(below).logsumexp(1)
+        total -= top.free_energy(below)
     return total / draws
 
 
 def _cost_of_bits(logits: Tensor, bits: Tensor) -> Tensor:
     return functional.binary_cross_entropy_with_logits(logits, bits, reduction="none").sum(1)
-
-
-def _total_softplus(inputs: Tensor, exact: bool) -> Tensor:
-    return functional.softplus(inputs).sum(1, dtype=torch.float64 if exact else None)

@@ -1,5 +1,7 @@
 """Contrastive divergence: lower the energy of the data, and raise that of the model's samples."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
@@ -11,9 +13,20 @@ from layerwise.training.objective import Objective
 
 _REVIEW_STEPS = 8
 _FILL_STEPS = 3
+RESTART = 0
 _CENTRE_DRIFT = 0.15
 _SPARSITY_COST = 4.0
 _MOST_GAIN = 0.95
+
+
+class Chains(NamedTuple):
+    """Where a rule's Gibbs chains start, and how it uses them."""
+
+    first_rows: Tensor
+    k: int = 1
+    persistent: bool = False
+    centered: bool = False
+    sparsity: float | None = None
 
 
 class Contrastive(Objective):
@@ -28,26 +41,17 @@ class Contrastive(Objective):
     hidden_centre: Tensor
     strongest: Tensor  # The Gaussian units' direction of highest gain, followed by power iteration.
 
-    def __init__(
-        self,
-        machine: Machine,
-        first_rows: Tensor,
-        *,
-        k: int,
-        persistent: bool,
-        centered: bool,
-        sparsity: float | None,
-    ) -> None:
+    def __init__(self, machine: Machine, settings: Chains) -> None:
         super().__init__()
-        self.machine, self.k, self.sparsity = machine, k, sparsity
-        self.persistent, self.centered = persistent, centered
+        self.machine = machine
+        first_rows, self.k, self.persistent, self.centered, self.sparsity = settings
         self.work, self.steps = machine.weight.numel(), 0
         self.register_load_state_dict_post_hook(lambda rule, _: setattr(rule, "steps", 0))
         with torch.no_grad():
             means = machine.visible.mean(machine.base_bias[None])[0]
             self.register_buffer("chains", first_rows.clone())
-            self.register_buffer("visible_centre", machine.scaled(means) * centered)
-            self.register_buffer("hidden_centre", machine(first_rows).mean(0) * centered)
+            self.register_buffer("visible_centre", machine.scaled(means) * self.centered)
+            self.register_buffer("hidden_centre", machine(first_rows).mean(0) * self.centered)
             self.register_buffer("strongest", machine.weight[0, machine.visible.real])
 
     @torch.no_grad()
@@ -77,6 +81,8 @@ class Contrastive(Objective):
             data = self.machine.gibbs(data, _FILL_STEPS, free=batch.blanks)
         if not self.persistent:
             self.chains = self.machine.gibbs(data, self.k)
+        elif RESTART:
+            return [data, self.machine.gibbs(data, self.k), self.chains], [1, RESTART - 1, -RESTART]
         return [data, self.chains], [1, -1]
 
     def _review(self, values: Tensor, inputs: Tensor, shares: Tensor) -> None:
@@ -111,9 +117,10 @@ class Contrastive(Objective):
     @torch.no_grad()
     def after_step(self, rate: float) -> None:
         machine = self.machine
-        machine.visible.floor_variance(machine.log_variance)
-        if machine.has_real and isinstance(machine.hidden, Rectified):
-            self._keep_normalisable()
+        if machine.has_real:
+            machine.log_variance.clamp_(min=machine.least_log_variance)
+            if isinstance(machine.hidden, Rectified):
+                self._keep_normalisable()
         if self.centered:
             before, self._shifts = self._shifts, self._bias_shifts()
             machine.visible_bias.add_(before[0] - self._shifts[0])

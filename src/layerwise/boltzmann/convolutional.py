@@ -19,7 +19,8 @@ from layerwise.training.objective import Objective
 from layerwise.training.whitening import Whitening
 from layerwise.training.window import Window
 
-_SPARSITY_COST = 1.0
+_SPARSITY_COST = 4.0
+_BACKGROUND = 3.0  # Starting this far below the mean logit, no map is spent on empty background.
 _LEAST_LOG_VARIANCE = math.log(0.02)
 
 
@@ -76,7 +77,7 @@ class ConvMachine(nn.Module):
             self.whitening.learn(values)
         else:
             rates = values.transpose(0, 1).flatten(1).mean(1)
-            self.visible_bias.copy_(rates.logit(1e-4).view_as(self.visible_bias))
+            self.visible_bias.copy_(rates.logit(1e-4).view_as(self.visible_bias) - _BACKGROUND)
         self.convolution.weight.mul_(0.3)
         odds = activity / (1 - activity * self.blocks.size) if activity else 1 / self.blocks.size
         cast(Tensor, self.convolution.bias).fill_(math.log(odds))

@@ -44,7 +44,7 @@ def enumerated(machine: Machine) -> LogPartition | None:
 @torch.no_grad()
 def annealed(machine: Machine, runs: int, steps: int) -> LogPartition:
     """Annealed importance sampling from independent visible units."""
-    log_weights = _anneal(machine, machine.noise(runs), temperatures(steps))
+    log_weights, _ = _anneal(machine, machine.noise(runs), temperatures(steps))
     ratio = log_weights.logsumexp(0) - math.log(runs)
     error = (log_weights - ratio).exp().std(correction=0) / runs**0.5
     return LogPartition(float(ratio) + _base_log_partition(machine), float(error))
@@ -57,8 +57,24 @@ def reverse_annealed(machine: Machine, values: Tensor, steps: int) -> Tensor:
     Where the forward direction errs towards too good a likelihood, this errs towards too poor a one
     (Burda, Grosse and Salakhutdinov, 2015).
     """
-    log_weights = _anneal(machine, machine.gibbs(values), temperatures(steps)[::-1])
+    log_weights, _ = _anneal(machine, machine.gibbs(values), temperatures(steps)[::-1])
     return _base_log_partition(machine) - log_weights
+
+
+@torch.no_grad()
+def conditional_means(
+    machine: Machine, values: Tensor, free: Tensor, chains: int, steps: int
+) -> Tensor:
+    """The mean of each `free` cell given the rest of its row, over weighted annealed chains.
+
+    Plain Gibbs chains would stay in whichever mode they started near.
+    """
+    values, free = values.repeat(chains, 1), free.repeat(chains, 1)
+    start = torch.where(free, machine.noise(len(values)), values)
+    log_weights, states = _anneal(machine, start, temperatures(steps), free)
+    means = machine.visible.mean(machine.visible_input(machine(states)))
+    weights = log_weights.view(chains, -1, 1).softmax(0)
+    return (weights * means.unflatten(0, (chains, -1))).sum(0).float()
 
 
 def _base_log_partition(machine: Machine) -> float:
@@ -68,8 +84,10 @@ def _base_log_partition(machine: Machine) -> float:
     )
 
 
-def _anneal(machine: Machine, values: Tensor, betas: list[float]) -> Tensor:
-    """The log importance weight of each chain."""
+def _anneal(
+    machine: Machine, values: Tensor, betas: list[float], free: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each chain's log importance weight and last state. Only `free` cells move, if it is given."""
     log_weights = values.new_zeros(len(values), dtype=torch.float64)
     base, bias = machine.base_bias, machine.visible_bias
     log_partition = machine.hidden.log_partition
@@ -78,5 +96,6 @@ def _anneal(machine: Machine, values: Tensor, betas: list[float]) -> Tensor:
         log_weights += (log_partition(beta * inputs) - log_partition(previous * inputs)).sum(1)
         log_weights += machine.visible_energy(values, base.lerp(bias, previous))
         log_weights -= machine.visible_energy(values, base.lerp(bias, beta))
-        values = machine.tempered_step(inputs, beta)
-    return log_weights
+        drawn = machine.tempered_step(inputs, beta)
+        values = drawn if free is None else torch.where(free, drawn, values)
+    return log_weights, values

@@ -14,7 +14,10 @@ from torch.nn import functional
 from layerwise.boltzmann.hidden import Hidden
 from layerwise.data.spec import Spec
 from layerwise.training.device import product, product_back
-from layerwise.training.visible import LEAST_VARIANCE, Visible
+from layerwise.training.visible import Visible
+
+# Of a column's own variance. Sharper units stop the chains from mixing, and then learn false modes.
+_LEAST_VARIANCE = 0.06
 
 
 def temperatures(steps: int) -> list[float]:
@@ -26,6 +29,7 @@ class Machine(nn.Module):
     """Going forward it gives the hidden means, so that it can be a layer of a network."""
 
     base_bias: Tensor  # The visible biases that fit the data with no hidden units.
+    least_log_variance: Tensor
 
     def __init__(self, spec: Spec, n_hidden: int, hidden: Hidden) -> None:
         super().__init__()
@@ -36,6 +40,7 @@ class Machine(nn.Module):
         self.hidden_bias = nn.Parameter(torch.zeros(n_hidden))
         self.log_variance = nn.Parameter(torch.zeros(spec.size))
         self.register_buffer("base_bias", torch.zeros(spec.size))
+        self.register_buffer("least_log_variance", torch.zeros(spec.size))
 
     def forward(self, values: Tensor) -> Tensor:
         # `product` rounds differently with the number of rows, and a row's features must not.
@@ -46,12 +51,11 @@ class Machine(nn.Module):
     @torch.no_grad()
     def start_from(self, values: Tensor) -> None:
         """Give each visible unit the distribution that it has in these rows."""
-        rate = (values.sum(0) + 0.5) / (len(values) + 1)
-        self.base_bias.copy_(torch.where(self.visible.binary, rate.logit(), rate.log()))
-        self.base_bias.copy_(torch.where(self.visible.real, values.mean(0), self.base_bias))
+        self.base_bias.copy_(self.visible.outputs_for(values))
         self.visible_bias.copy_(self.base_bias)
         deviations = (values[:, self.visible.real] - self.base_bias[self.visible.real]).square()
-        self.log_variance[self.visible.real] = deviations.mean(0).clamp(min=LEAST_VARIANCE).log()
+        self.log_variance[self.visible.real] = deviations.mean(0).clamp(min=1e-2).log()
+        self.least_log_variance.copy_(self.log_variance + math.log(_LEAST_VARIANCE))
 
     def scaled(self, values: Tensor) -> Tensor:
         return values * self._precision() if self.has_real else values
@@ -61,7 +65,7 @@ class Machine(nn.Module):
 
     def visible_input(self, hidden: Tensor) -> Tensor:
         """The means of Gaussian units, and the logits of the others."""
-        return product_back(hidden, self.weight).to(self.visible_bias.dtype).add_(self.visible_bias)
+        return product_back(hidden, self.weight) + self.visible_bias
 
     def sample_hidden(self, values: Tensor) -> Tensor:
         return self.hidden.sample(self.hidden_input(values).float())
@@ -112,8 +116,9 @@ class Machine(nn.Module):
         gaussian = (inputs.square() - bias.square()) * self._precision() + self.log_variance
         terms = torch.where(self.visible.real, (gaussian + math.log(2 * math.pi)) / 2, 0)
         total = torch.where(self.visible.binary, functional.softplus(inputs), terms).sum(1)
-        for span in self.visible.categories:
-            total = total + inputs[:, span].logsumexp(1)
+        if (categories := self.visible.categories).count:
+            logs = inputs[:, categories.positions] - categories.log_softmax(inputs)
+            total = total + logs[:, categories.first].sum(1)
         return total
 
     def _precision(self) -> Tensor:

@@ -75,7 +75,8 @@ def train(
         str,
         Option(
             metavar="PRESET",
-            help="A name such as mlp, cnn or dbn, or a list such as rbm:500,dense:64.",
+            help="A name such as mlp, cnn or dbn, or a list such as rbm:500,dense:64. "
+            "The list may start with the file of a model trained without labels.",
         ),
     ] = "auto",
     kind: Annotated[str, Option(metavar="NAME", help="table or image.")] = "auto",
@@ -116,6 +117,10 @@ def train(
         float | None,
         Option(metavar="SECONDS", help="For the fit; reading and baselines come on top."),
     ] = None,
+    unroll: Annotated[
+        bool,
+        Option("--unroll", help="When learning features, tune them as one deep autoencoder."),
+    ] = False,
     seed: Annotated[int | None, Option(metavar="N", help="Makes the run repeatable.")] = None,
     device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "auto",
     encoding: Encoding = None,
@@ -176,6 +181,10 @@ def embed(
     layer: Annotated[
         int, Option(metavar="N", help="Which layer, counted from 0 or from the end.")
     ] = -1,
+    error: Annotated[
+        bool,
+        Option("--error", help="Add each row's reconstruction error, which is high for odd rows."),
+    ] = False,
     keep: Keep = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
@@ -184,7 +193,7 @@ def embed(
     """Write the learned features of each row or image."""
     from layerwise.cli import use
 
-    use.embed(use.Job(model, data, encoding, decimal, header, out, keep or []), layer)
+    use.embed(use.Job(model, data, encoding, decimal, header, out, keep or []), layer, error)
 
 
 @app.command()

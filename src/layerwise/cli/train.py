@@ -39,6 +39,7 @@ class Request:
     size: int | None
     epochs: int | None
     time_limit: float | None
+    unroll: bool
     seed: int | None
     device: str
     encoding: str | None
@@ -48,7 +49,8 @@ class Request:
 
 def run(request: Request) -> None:
     check_choice("--task", request.task, ("auto", "classify", "regress", "features", "generate"))
-    check_output(request.out, (request.data, request.unlabeled, request.test))
+    bottom = Path(request.layers.split(",")[0].strip())
+    check_output(request.out, (request.data, request.unlabeled, request.test, bottom))
     types = _types(request)
     data, more, test = _read_all(request, types)
     with about(request.data):
@@ -56,6 +58,8 @@ def run(request: Request) -> None:
         task = _task(request, data)
     if test and (task == "features" or (task == "generate" and data.y is None)):
         raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
+    if request.unroll and task != "features":
+        raise InputError("--unroll is for learning features: add --task features.")
     settings: dict[str, Any] = {
         "layers": request.layers,
         "kind": request.kind,
@@ -69,7 +73,7 @@ def run(request: Request) -> None:
     }
     if task == "features":
         with about(request.data, request.unlabeled):
-            stack = Stack(**settings).fit(data.X, X_unlabeled=more)
+            stack = Stack(unroll=request.unroll, **settings).fit(data.X, X_unlabeled=more)
         _save(stack, data, request.out)
         command = f"layerwise embed {request.out} {request.data}"
         print(f"Learned {stack._n_features_out:,} features. To write them: {command}")

@@ -18,6 +18,7 @@ from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
 from layerwise.files import replacing
+from layerwise.layers.reconstructing import Reconstructing
 from layerwise.models import DBN, Classifier, Regressor, load
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import METRICS, metric_names, recalls
@@ -71,9 +72,14 @@ def evaluate(job: Job, target: str | None, as_json: bool) -> None:
         show_scores(f"On {job.data}", result)
 
 
-def embed(job: Job, layer: int) -> None:
+def embed(job: Job, layer: int, with_error: bool) -> None:
     check_output(job.out, (job.model, job.data))
     model = load(job.model)
+    if with_error and not isinstance(model, Reconstructing):
+        raise InputError(
+            f"--error needs a model that rebuilds its input, and {job.model} does not: "
+            "train one with --task features --layers autoencoder."
+        )
     data = _read_for(model, job)
     with about(job.data):
         features = (
@@ -82,6 +88,8 @@ def embed(job: Job, layer: int) -> None:
             else model.transform(data.X)
         )
         frame = pd.DataFrame(features).add_prefix("feature_")
+        if with_error:
+            frame["reconstruction_error"] = model.reconstruction_error(data.X).astype(np.float32)
         if job.out is None or job.out.suffix.lower() != ".npy":
             write_csv(_keyed(frame, data, job.keep), job.out)
             return

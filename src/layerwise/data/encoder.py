@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
+
+# "probabilities" keeps a table that is all in [0, 1] as it is, for layers that model it as such.
+ScalingRule = Literal["standard", "probabilities", "none"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +23,8 @@ class Reading:
     types: Mapping[Any, str] | None = None
     size: int | None = None
     flag_blanks: bool = False  # That a cell is blank can say something about a label.
-    keep_probabilities: bool = False  # For bottom layers that model values in [0, 1] as such.
+    scaling: ScalingRule = "standard"
+    encoder: "Encoder | None" = None  # Of a fitted bottom: it leaves nothing to be guessed.
 
 
 class Encoder(ABC):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from layerwise.data.encoder import ScalingRule
 from layerwise.records import saved
 
 _LINEAR_RANGE = 4.0  # Beyond this many standard deviations, values grow by their logarithm.
@@ -21,10 +22,15 @@ class Scaling:
     low: np.ndarray
     high: np.ndarray
     decimals: np.ndarray  # That each column is written with; -1 if there seems to be no limit.
+    compresses: bool  # Whether far values are drawn in.
+
+    @property
+    def _linear_range(self) -> float:
+        return _LINEAR_RANGE if self.compresses else np.inf
 
     @classmethod
-    def learn(cls, values: np.ndarray, keep_probabilities: bool) -> "Scaling":
-        """Columns of 0 and 1 are kept as they are; so is a table all in [0, 1], if asked."""
+    def learn(cls, values: np.ndarray, rule: ScalingRule) -> "Scaling":
+        """Columns of 0 and 1 are kept as they are; so is whatever else the rule says."""
         low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
         sample = values[:: max(1, min(values.size // _SAMPLE_VALUES, len(values) // 2000))]
         blank = np.isnan(sample)
@@ -34,7 +40,7 @@ class Scaling:
         ordered = np.sort(np.where(blank, np.inf, sample), axis=0)
         levels = 1 + (ordered[1:] > ordered[:-1]).sum(0)
         binary = (low >= 0) & (high <= 1)
-        if not (keep_probabilities and binary.all()):
+        if not (rule != "standard" and binary.all()):
             binary &= ((sample == 0) | (sample == 1)).all(0) & (low < high)
             # One wild value must not flatten its column, so the extremes are clipped first.
             cut = known // 100
@@ -44,19 +50,33 @@ class Scaling:
             center, scale = np.where(wild, robust, (center, scale))
         span = np.nan_to_num(high - low)
         scale = np.where(span > 1e-12 * np.abs(center), np.where(scale > 0, scale, span), 0)
-        fill = np.where(binary, center, 0)
-        center, scale = np.where(binary, 0, center), np.where(binary, 1, scale)
+        kept = binary | (rule == "none")
+        fill, center, scale = (
+            np.where(kept, *pair) for pair in ((center, 0), (0, center), (1, scale))
+        )
         low, high = np.nan_to_num(low), np.nan_to_num(high)
         decimals = _decimals(np.vstack([low, high, sample[:: max(1, len(sample) // 50)]]))
-        return cls(center, scale, fill, binary, levels, low, high, decimals)
+        return cls(center, scale, fill, binary, levels, low, high, decimals, rule != "none")
 
     @classmethod
-    def of_sparse(cls, low: np.ndarray, high: np.ndarray, entries: np.ndarray) -> "Scaling":
+    def of_sparse(
+        cls, low: np.ndarray, high: np.ndarray, entries: np.ndarray, rule: ScalingRule
+    ) -> "Scaling":
         """Zero stays zero: centring would turn rare entries into huge ones."""
         binary, zeros = (low >= 0) & (high <= 1), np.zeros(len(low))
-        scale = np.where(binary, 1.0, np.maximum(-low, high))
+        scale = np.where(binary | (rule == "none"), 1.0, np.maximum(-low, high))
         decimals = _decimals(entries[:: max(1, len(entries) // 1000), None]).repeat(len(low))
-        return cls(zeros, scale, zeros, binary, 2 * (binary & (decimals == 0)), low, high, decimals)
+        return cls(
+            zeros,
+            scale,
+            zeros,
+            binary,
+            2 * (binary & (decimals == 0)),
+            low,
+            high,
+            decimals,
+            rule != "none",
+        )
 
     def apply(self, values: np.ndarray) -> np.ndarray:
         if self.binary.all() and 0 <= values.min(initial=0) <= values.max(initial=0) <= 1:
@@ -66,7 +86,7 @@ class Scaling:
         step = max(1, 2**18 // max(1, values.shape[1]))
         for start in range(0, len(values), step):
             part = (values[start : start + step] - self.center) * gain
-            far = np.abs(part) > _LINEAR_RANGE
+            far = np.abs(part) > self._linear_range
             part[far] = np.sign(part[far]) * (
                 _LINEAR_RANGE + np.log1p(np.abs(part[far]) - _LINEAR_RANGE)
             )
@@ -74,11 +94,11 @@ class Scaling:
         return scaled
 
     def log_slope(self, scaled: np.ndarray) -> np.ndarray:
-        excess = (np.abs(scaled) - _LINEAR_RANGE).clip(0)
+        excess = (np.abs(scaled) - self._linear_range).clip(0)
         return -np.log(np.where(self.scale > 0, self.scale, 1)) - excess
 
     def invert(self, scaled: np.ndarray) -> np.ndarray:
-        excess = (np.abs(scaled.astype(np.float64)) - _LINEAR_RANGE).clip(0, 100)
+        excess = (np.abs(scaled.astype(np.float64)) - self._linear_range).clip(0, 100)
         return (scaled + np.sign(scaled) * (np.expm1(excess) - excess)) * self.scale + self.center
 
     def like_data(self, numbers: np.ndarray) -> np.ndarray:

@@ -57,13 +57,13 @@ class TableEncoder(Encoder):
             low, high = (
                 np.nan_to_num(m.toarray().ravel()) for m in (table.nanmin(0), table.nanmax(0))
             )
-            scaling = Scaling.of_sparse(low, high, table.data)
+            scaling = Scaling.of_sparse(low, high, table.data, reading.scaling)
             return cls(columns, named, scaling, np.zeros(len(names), bool))
         numbers, codes = _read(columns, table)
         flagged = np.zeros(numbers.shape[1] + codes.shape[1], bool)
         if reading.flag_blanks:
             flagged |= _blanks(numbers, codes).any(0)
-        return cls(columns, named, Scaling.learn(numbers, reading.keep_probabilities), flagged)
+        return cls(columns, named, Scaling.learn(numbers, reading.scaling), flagged)
 
     @cached_property
     def spec(self) -> Spec:

@@ -3,9 +3,21 @@
 from layerwise.layers.autoencoder import Autoencoder
 from layerwise.layers.competitive import Competitive
 from layerwise.layers.conv import Conv
+from layerwise.layers.conv_autoencoder import ConvAutoencoder
 from layerwise.layers.conv_rbm import ConvRBM
 from layerwise.layers.dense import Dense
 from layerwise.layers.pool import Pool
 from layerwise.layers.rbm import RBM
+from layerwise.layers.sparse_coding import SparseCoding
 
-__all__ = ["RBM", "Autoencoder", "Competitive", "Conv", "ConvRBM", "Dense", "Pool"]
+__all__ = [
+    "RBM",
+    "Autoencoder",
+    "Competitive",
+    "Conv",
+    "ConvAutoencoder",
+    "ConvRBM",
+    "Dense",
+    "Pool",
+    "SparseCoding",
+]

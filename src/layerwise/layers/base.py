@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.encoder import Encoder, Reading, ScalingRule
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
@@ -17,8 +17,7 @@ from layerwise.training.run import RandomState, Run, Stage
 
 
 class Layer(BaseEstimator, ABC):
-    # Whether input that lies in [0, 1] should reach the layer unscaled.
-    models_probabilities: ClassVar[bool] = False
+    scaling: ClassVar[ScalingRule] = "standard"  # Of a table, when this is the bottom layer.
 
     @abstractmethod
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
@@ -48,6 +47,8 @@ class UnsupervisedLayer(Layer, Model):
 
     # Whether learning passes over the rows many times, so that storing their input pays.
     rereads_rows: ClassVar[bool] = True
+    scaling_alone: ClassVar[ScalingRule | None] = None  # If it differs when fitted on its own.
+    can_be_bottom = True
 
     kind = "auto"
     random_state: RandomState
@@ -72,7 +73,7 @@ class UnsupervisedLayer(Layer, Model):
         return self._apply(X, self._up_to())
 
     def _start(self, parts: list[Any], run: Run) -> tuple[Encoder, Source, nn.Sequential]:
-        reading = Reading(self.kind, keep_probabilities=self.models_probabilities)
+        reading = Reading(self.kind, scaling=self.scaling_alone or self.scaling)
         encoder, source, _ = read(parts, reading, run)
         return encoder, source, build([self], encoder.spec)[0].to(run.device)
 

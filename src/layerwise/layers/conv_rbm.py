@@ -38,7 +38,7 @@ class ConvRBM(OnlineLayer, Generative):
         The side of a block; 1 pools nothing.
     visible : {"auto", "binary", "gaussian"}
         "auto" is binary if the values lie in [0, 1] and mostly near its ends, as ink and the output
-        of another `ConvRBM` do, and otherwise Gaussian, over whitened input and with a learned variance.
+        of another `ConvRBM` do, and otherwise Gaussian over whitened input.
     sparsity : float or None
         A target for the mean activity of each map's detectors. Without one, the maps have so many
         units that they learn to copy their input.
@@ -54,7 +54,7 @@ class ConvRBM(OnlineLayer, Generative):
     components_ : ndarray of shape (n_components, channels, *kernel)
     """
 
-    models_probabilities = True
+    scaling = "probabilities"
 
     def __init__(
         self,

@@ -6,9 +6,12 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from torch import Tensor
+
 from layerwise.data.source import Source, joined
 from layerwise.data.spec import Spec
 from layerwise.layers.base import UnsupervisedLayer
+from layerwise.layers.reconstructing import Reconstructing
 from layerwise.training.device import device_of
 from layerwise.training.loop import train
 from layerwise.training.objective import Objective
@@ -28,7 +31,7 @@ class _Stream:
     objective: Objective | None = None
 
 
-class OnlineLayer(UnsupervisedLayer):
+class OnlineLayer(UnsupervisedLayer, Reconstructing):
     batch_size: int
 
     @abstractmethod
@@ -38,10 +41,14 @@ class OnlineLayer(UnsupervisedLayer):
     def schedule(self, rows: int, work: int) -> Schedule:
         """`work` is the objective's."""
 
+    def settle(self, module: Any) -> None:
+        """Bring up to date whatever follows from the weights that were just learned."""
+
     def learn(self, module: Any, source: Source, spec: Spec, stage: Stage) -> None:
         objective = self.objective(module, source, stage.run)
         schedule = self.schedule(len(source), objective.work)
         train(objective, source, stage.run.rows(len(source)), schedule, stage)
+        self.settle(module)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         super().fit(X)
@@ -69,9 +76,8 @@ class OnlineLayer(UnsupervisedLayer):
         self._stream = stream
         return self
 
-    def inverse_transform(self, X: Any) -> Any:
-        """The rows that these features stand for, in the form of the training data."""
-        return self._decode(X, lambda features: self.decode(self.network_[0], features))
+    def _downwards(self, features: Tensor) -> Tensor:
+        return self.decode(self.network_[0], features)
 
     def _learn_from(self, stream: _Stream, run: Run) -> None:
         rows = sum(map(len, stream.waiting))
@@ -86,5 +92,6 @@ class OnlineLayer(UnsupervisedLayer):
         schedule = dataclasses.replace(schedule, epochs=1, learning_rate=rate, open_ended=True)
         with run.stage("pre-train", self.title) as stage:
             train(stream.objective, source, run.rows(rows), schedule, stage)
+        self.settle(self.network_[0])
         stream.waiting = []
         self.history_.loc[len(self.history_)] = run.records[-1] | {"epoch": len(self.history_) + 1}

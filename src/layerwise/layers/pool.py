@@ -1,6 +1,6 @@
-from typing import final
+from typing import Any, final
 
-from torch import nn
+from torch import Tensor, nn
 
 from layerwise.data.spec import Spec
 from layerwise.errors import check_choice, check_count
@@ -40,5 +40,14 @@ class Pool(Layer):
         check_choice("mode", self.mode, _POOLS)
         block = tuple(min(self.size or side, side) for side in spec.space)
         space = tuple(-(-side // step) for side, step in zip(spec.space, block, strict=True))
-        module = _POOLS[self.mode][len(block) - 1](block, ceil_mode=True)
+        module: Any = _POOLS[self.mode][len(block) - 1](block, ceil_mode=True)
+        module.input_space = spec.space
         return module, Spec((spec.shape[0], *space), spec.blocks)
+
+    def decode(self, module: Any, features: Tensor) -> Tensor:
+        """Each value fills its block."""
+        for axis, (side, step) in enumerate(
+            zip(module.input_space, module.kernel_size, strict=True)
+        ):
+            features = features.repeat_interleave(step, axis + 2).narrow(axis + 2, 0, side)
+        return features

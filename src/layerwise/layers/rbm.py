@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from layerwise.boltzmann import likelihood
-from layerwise.boltzmann.contrastive import Contrastive
+from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.boltzmann.hidden import HIDDEN_UNITS
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
@@ -25,7 +25,7 @@ from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 
 _STARTING_ROWS = 10_000
-_IMPUTATION_CHAINS, _BURN_IN = 16, 10
+_IMPUTATION_CHAINS, _IMPUTED_AT_ONCE = 32, 32
 
 
 @saved
@@ -64,7 +64,7 @@ class RBM(OnlineLayer, Generative):
         Of the plain energy, over the encoded features.
     """
 
-    models_probabilities = True
+    scaling = "probabilities"
 
     def __init__(
         self,
@@ -112,6 +112,10 @@ class RBM(OnlineLayer, Generative):
         return machine, Spec.of(self.n_components, unit=unit)
 
     def objective(self, module: Machine, source: Source, run: Run) -> Contrastive:
+        return Contrastive(module, self.start(module, source, run))
+
+    def start(self, module: Machine, source: Source, run: Run) -> Chains:
+        """Fit the biases to the data, unless learning has begun."""
         values = source.take(run.rows(len(source), _STARTING_ROWS)).values.flatten(1)
         if not module.base_bias.any():
             module.start_from(values)
@@ -119,14 +123,7 @@ class RBM(OnlineLayer, Generative):
                 module.hidden_bias.data.fill_(math.log(self.sparsity / (1 - self.sparsity)))
         persistent = not module.has_real if self.method == "auto" else self.method == "pcd"
         first_rows = values[run.rows(self.batch_size) % len(values)]
-        return Contrastive(
-            module,
-            first_rows,
-            k=self.k,
-            persistent=persistent,
-            centered=self.centered,
-            sparsity=self.sparsity,
-        )
+        return Chains(first_rows, self.k, persistent, self.centered, self.sparsity)
 
     def schedule(self, rows: int, work: int) -> Schedule:
         epochs = self.epochs or affordable_epochs(
@@ -172,7 +169,7 @@ class RBM(OnlineLayer, Generative):
             values = machine.redrawn(machine.cooled(machine.noise(n), steps))
             return self._rows([values], drawn=True)
 
-    def impute(self, X: Any, steps: int = 30) -> Any:
+    def impute(self, X: Any, steps: int = 20) -> Any:
         """`X` with each blank filled by its mean or likeliest level, given the rest of its row."""
         check_count("steps", steps)
         with self._sampling(fresh=False):
@@ -226,17 +223,10 @@ class RBM(OnlineLayer, Generative):
         return Spec(spec.shape, tuple(blocks))
 
     def _conditional_means(self, batch: Batch, steps: int) -> Tensor:
-        if batch.blanks is None:
-            return batch.values
-        machine, rows = self._machine, batch.blanks.any(1)
-        values, free = (
-            part[rows].repeat(_IMPUTATION_CHAINS, 1) for part in (batch.values, batch.blanks)
-        )
-        values, total = machine.gibbs(values, _BURN_IN, free), torch.zeros_like(values)
-        for _ in range(steps):
-            inputs = machine.visible_input(machine.sample_hidden(values))
-            total += machine.visible.mean(inputs)
-            values = torch.where(free, machine.sample_visible(inputs), values)
-        return batch.values.index_put(
-            (rows,), total.unflatten(0, (_IMPUTATION_CHAINS, -1)).mean(0) / steps
-        )
+        values = batch.values.flatten(1).clone()
+        if batch.blanks is not None:
+            for rows in batch.blanks.any(1).nonzero()[:, 0].split(_IMPUTED_AT_ONCE):
+                values[rows] = likelihood.conditional_means(
+                    self._machine, values[rows], batch.blanks[rows], _IMPUTATION_CHAINS, steps
+                )
+        return values

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import cast
 
 import torch
+from sklearn.base import clone
 from torch import Tensor, nn
 
-from layerwise.boltzmann.belief import Directed, Top, WakeSleep
+from layerwise.boltzmann.belief import Directed, Top, TopRule, WakeSleep
+from layerwise.boltzmann.contrastive import Contrastive
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch, ComputedSource, Source
 from layerwise.data.spec import Block, Spec
@@ -18,54 +20,72 @@ from layerwise.models.network import pretrain
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.inference import outputs_of
 from layerwise.training.loop import train
+from layerwise.training.noise import coin_flips
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
 _WAKE_SLEEP = Schedule(epochs=1, batch_size=128, learning_rate=0.002, momentum=0.0, decay=2)
-_GREEDY_TIME = 0.4
 _MOST_REPEATS = 50
 
 
-def fit_belief_net(
-    layers: Sequence[RBM],
-    source: Source,
-    spec: Spec,
-    target: Classes | None,
-    labels: Tensor,
-    wake_sleep_epochs: int | None,
-    k: int,
-    run: Run,
-) -> nn.Sequential:
+class BeliefFit:
     """`labels` has each row's class, or -1."""
-    machines, top, specs = tied(layers, spec, target)
-    wakes = len(machines) > 0 and wake_sleep_epochs != 0
-    share = _GREEDY_TIME if wakes else 0.98
-    reserve = run.seconds_beyond(share)
-    pretrain(layers[:-1], machines.to(run.device), specs, source, run, share / 2)
 
-    rows, all_known = _with_scarce_labels_repeated(labels, run), bool((labels >= 0).all())
-    codes = outputs_of(machines, source, spec, specs[-1], run) if len(machines) else source
+    def __init__(
+        self,
+        layers: Sequence[RBM],
+        source: Source,
+        spec: Spec,
+        target: Classes | None,
+        labels: Tensor,
+        label_weight: float,
+        run: Run,
+    ) -> None:
+        self.layers, self.source, self.run = layers, source, run
+        self.labels, self.label_weight = labels.to(run.device), label_weight
+        self.machines, self.top, self.specs = tied(layers, spec, target)
+        self.rows = _with_scarce_labels_repeated(self.labels, run)
 
-    def beside_labels(positions: Tensor) -> Batch:
-        chosen = rows[positions]
-        return top.joined(codes.take(chosen), labels[chosen], all_known)
+    def stack(self, time_share: float) -> nn.Sequential:
+        (*lower, last), machines, specs, run = self.layers, self.machines, self.specs, self.run
+        reserve = run.seconds_beyond(time_share)
+        pretrain(lower, machines.to(run.device), specs, self.source, run, time_share / 3)
+        self.codes = self.source
+        if lower:
+            self.codes = outputs_of(machines, self.source, specs[0], specs[-1], run)
+        self.top.to(run.device)
+        with run.stage("pre-train", f"{len(self.layers)} {last.title}", reserve=reserve) as stage:
+            rule = self._top_rule(last)
+            schedule = last.schedule(len(self.rows), rule.work)
+            train(rule, self._below_top, self.rows, schedule, stage)
+        return untied(machines, self.top)
 
-    joined = ComputedSource(len(rows), beside_labels)
-    with run.stage("pre-train", f"{len(layers)} {layers[-1].title}", reserve=reserve) as stage:
-        layers[-1].learn(top.to(run.device).machine, joined, specs[-1], stage)
-
-    network = untied(machines, top).to(run.device)
-    if wakes:
-        with run.stage("wake-sleep", share=0.98) as stage:
-            top_layer = RBM(**layers[-1].get_params() | {"k": k})
-            top_rule = top_layer.objective(top.machine, joined, run)
-            rule = WakeSleep(cast(list[Directed], list(network)[:-1]), top, top_rule, labels)
+    def wake_and_sleep(self, network: nn.Sequential, epochs: int | None, k: int) -> None:
+        with self.run.stage("wake-sleep", share=0.98) as stage:
+            top_rule = self._top_rule(clone(self.layers[-1]).set_params(k=k))
+            lower = cast(list[Directed], list(network)[:-1])
+            rule = WakeSleep(lower, self.top, top_rule, self.labels)
             work = 6 * (rule.work - top_rule.work) + (3 + 2 * k) * top_rule.work
-            epochs = wake_sleep_epochs or affordable_epochs(
-                len(rows), _WAKE_SLEEP.batch_size, work, timed=run.timed
+            length = epochs or affordable_epochs(
+                len(self.rows), _WAKE_SLEEP.batch_size, work, most_steps=5000, timed=self.run.timed
             )
-            train(rule, source, rows, dataclasses.replace(_WAKE_SLEEP, epochs=epochs), stage)
-    return network
+            schedule = dataclasses.replace(_WAKE_SLEEP, epochs=length)
+            train(rule, self.source, self.rows, schedule, stage)
+
+    @property
+    def _below_top(self) -> Source:
+        def beside_labels(rows: Tensor) -> Batch:
+            batch = self.codes.take(rows)
+            drawn = batch.map(coin_flips) if len(self.machines) else batch
+            return self.top.joined(drawn, self.labels[rows])
+
+        return ComputedSource(len(self.source), beside_labels)
+
+    def _top_rule(self, layer: RBM) -> Contrastive:
+        settings = layer.start(self.top.machine, self._below_top, self.run)
+        if not self.top.n_labels:
+            return Contrastive(self.top.machine, settings)
+        return TopRule(self.top, settings, self.label_weight)
 
 
 def tied(
@@ -80,8 +100,7 @@ def tied(
 
 
 def untied(machines: nn.Sequential, top: Top) -> nn.Sequential:
-    lower = (Directed(cast(Machine, machine), i > 0) for i, machine in enumerate(machines))
-    return nn.Sequential(*lower, top)
+    return nn.Sequential(*(Directed(cast(Machine, machine)) for machine in machines), top)
 
 
 def _with_scarce_labels_repeated(labels: Tensor, run: Run) -> Tensor:

@@ -18,14 +18,16 @@ from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.data.encoder import Reading
 from layerwise.data.source import Batch
 from layerwise.data.targets import Classes, given_labels
-from layerwise.errors import InputError, check_count, listing
+from layerwise.errors import InputError, check_count, check_positive, listing
 from layerwise.estimator import read
 from layerwise.layers import RBM
 from layerwise.layers.generative import Generative
+from layerwise.layers.reconstructing import Reconstructing
 from layerwise.models import presets
-from layerwise.models.belief_fit import fit_belief_net, tied, untied
+from layerwise.models.belief_fit import BeliefFit, tied, untied
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import Predictions
+from layerwise.models.plan import Plan
 from layerwise.models.posing import check_lengths, scored_rows
 from layerwise.records import saved
 from layerwise.training.device import device_of
@@ -40,7 +42,7 @@ def _may_have_labels(model: "DBN") -> bool:
 
 @saved
 @final
-class DBN(Layered, Generative):
+class DBN(Layered, Generative, Reconstructing):
     """A deep belief net: RBMs stacked greedily, then untied and tuned by wake-sleep.
 
     To fine-tune the same stack by backpropagation instead, use `Classifier("dbn")`.
@@ -55,6 +57,9 @@ class DBN(Layered, Generative):
         0 stops after stacking. `None` chooses from the data.
     k : int
         Gibbs steps of the top for each wake-sleep update.
+    label_weight : float
+        The top learns `log p(code, label) + label_weight * log p(label | code)`. With 0 it is
+        purely generative, and classifies less well.
     kind, types, size, time_limit, device, random_state, verbose
         As for `Classifier`.
     """
@@ -68,6 +73,7 @@ class DBN(Layered, Generative):
         epochs: int | None = None,
         wake_sleep_epochs: int | None = None,
         k: int = 3,
+        label_weight: float = 30.0,
         kind: str = "auto",
         types: Mapping[Any, str] | None = None,
         size: int | None = None,
@@ -80,6 +86,7 @@ class DBN(Layered, Generative):
         self.epochs = epochs
         self.wake_sleep_epochs = wake_sleep_epochs
         self.k = k
+        self.label_weight = label_weight
         self.kind = kind
         self.types = types
         self.size = size
@@ -93,7 +100,8 @@ class DBN(Layered, Generative):
         check_count("epochs", self.epochs, optional=True)
         check_count("wake_sleep_epochs", self.wake_sleep_epochs, 0, optional=True)
         check_count("k", self.k)
-        reading = Reading(self.kind, self.types, self.size, keep_probabilities=True)
+        check_positive("label_weight, unless it is 0,", self.label_weight or None)
+        reading = Reading(self.kind, self.types, self.size, scaling="probabilities")
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, lengths = read([X, X_unlabeled], reading, run)
             target, labels = _labels(y, lengths)
@@ -102,16 +110,11 @@ class DBN(Layered, Generative):
                 run.note(line)
             layers = self._machines(presets.Size(encoder.spec, len(source)))
             run.note(f"Layers: {listing([layer.title for layer in layers], 30)}")
-            network = fit_belief_net(
-                layers,
-                source,
-                encoder.spec,
-                target,
-                labels.to(run.device),
-                self.wake_sleep_epochs,
-                self.k,
-                run,
-            )
+            fit = BeliefFit(layers, source, encoder.spec, target, labels, self.label_weight, run)
+            wakes = len(layers) > 1 and self.wake_sleep_epochs != 0
+            network = fit.stack(time_share=0.4 if wakes else 0.98)
+            if wakes:
+                fit.wake_and_sleep(network, self.wake_sleep_epochs, self.k)
             self._set_fitted(run, encoder, network, layers_=layers, target_=target)
         return self
 
@@ -152,26 +155,16 @@ class DBN(Layered, Generative):
             free = torch.ones_like(state, dtype=torch.bool)
             if label is not None:
                 features = Batch(state[:, : top.n_features])
-                state = top.joined(features, self._classes_of(label, n), True).values
+                state = top.joined(features, self._classes_of(label, n)).values
                 free[:, top.n_features :] = False
             state = top.machine.cooled(state, steps, free)
-            values = (state if lower else top.machine.redrawn(state))[:, : top.n_features]
-            for layer in reversed(lower):
-                values = layer.dream(values)
+            if not lower:
+                return self._rows([top.machine.redrawn(state)[:, : top.n_features]], drawn=True)
+            hidden, (bottom, *middle) = state[:, : top.n_features], lower
+            for layer in reversed(middle):
+                hidden = layer.dream(hidden)
+            values = bottom.visible.draw(bottom.visible_input(hidden), bottom.log_variance)
             return self._rows([values], drawn=True)
-
-    def inverse_transform(self, X: Any) -> Any:
-        """The rows that the top's features stand for, through the generative weights."""
-        top = self._top
-
-        def downwards(hidden: Tensor) -> Tensor:
-            hidden = top.machine.visible.mean(top.machine.visible_input(hidden))
-            hidden = hidden[:, : top.n_features]
-            for layer in reversed(self._lower):
-                hidden = layer.visible.mean(layer.visible_input(hidden))
-            return hidden
-
-        return self._decode(X, downwards)
 
     def log_partition(self, runs: int = 100, steps: int = 10_000) -> LogPartition:
         """Of the top, as for `RBM`."""
@@ -190,9 +183,16 @@ class DBN(Layered, Generative):
         bound = torch.cat(parts).numpy(force=True) + self._log_stretch(X, bottom)
         return bound - self.log_partition(steps=steps).value
 
+    def _downwards(self, features: Tensor) -> Tensor:
+        top = self._top
+        values = top.machine.visible.mean(top.machine.visible_input(features))[:, : top.n_features]
+        for layer in reversed(self._lower):
+            values = layer.visible.mean(layer.visible_input(values))
+        return values
+
     def _outputs(self, X: Any) -> np.ndarray:
         top, lower = self._top, self.network_[:-1]
-        return self._apply(X, lambda values: top.log_weights(lower(values)).log_softmax(1))
+        return self._apply(X, lambda values: top.label_scores(lower(values)).log_softmax(1))
 
     def _answers(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         """Each row's class, and the probabilities of all."""
@@ -217,11 +217,12 @@ class DBN(Layered, Generative):
         given: Any = "dbn" if self.layers == "auto" else self.layers
         if isinstance(given, list | tuple):
             given = [RBM(int(layer)) if isinstance(layer, Integral) else layer for layer in given]
-        layers = presets.resolve(given, size)
+        plan = Plan.of(given)
+        layers = [] if plan.bottom else plan.layers(size)
         machines = [m for m in layers if isinstance(m, RBM) and m.hidden == "binary"]
         if not machines or len(machines) < len(layers):
             raise InputError(
-                f"A DBN is one or more RBMs with binary hidden units; got {self.layers!r}."
+                f"A DBN is one or more unfitted RBMs with binary hidden units; got {self.layers!r}."
             )
         return [m.set_params(epochs=self.epochs or m.epochs) for m in machines]
 

@@ -18,6 +18,7 @@ from layerwise.models.committee import train_committee
 from layerwise.models.evidence import worth_testing
 from layerwise.models.network import output_of, pretrain, pretrainable, with_output
 from layerwise.models.partner import Partner
+from layerwise.models.plan import Plan
 from layerwise.models.problem import Problem
 from layerwise.models.self_training import learn_alone, learn_beside, learn_from_graph
 from layerwise.models.settings import Settings, batch_size_for
@@ -42,8 +43,8 @@ class Fitted:
     method: str
 
 
-def fit_network(problem: Problem, settings: Settings, run: Run) -> Fitted:
-    fit = _Fit(problem, settings, run)
+def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> Fitted:
+    fit = _Fit(problem, plan, settings, run)
     if fit.layers and isinstance(fit.layers[-1], Committee):
         return fit.as_committee(fit.layers[-1])
     if settings.is_automatic and len(problem.labeled) < _FEW_LABELS:
@@ -54,7 +55,7 @@ def fit_network(problem: Problem, settings: Settings, run: Run) -> Fitted:
 class _Fit:
     """A pre-trained network, and three ways to tune it and still score labels it has not seen."""
 
-    def __init__(self, problem: Problem, settings: Settings, run: Run) -> None:
+    def __init__(self, problem: Problem, plan: Plan, settings: Settings, run: Run) -> None:
         self.problem, self.settings, self.run = problem, settings, run
         self.named_changes = settings.named_changes(problem)
         self.labels = problem.labels.cpu().numpy()
@@ -63,12 +64,15 @@ class _Fit:
 
         rows, labels = len(problem.source), len(self.labels)
         size = presets.Size(problem.spec, rows, labels, work_left(run), settings.epochs)
-        self.layers = presets.resolve(settings.layers, size)
+        self.layers = plan.layers(size)
         run.note(f"Layers: {listing([*(layer.title for layer in self.layers), 'output'], 30)}")
         self.network, self.specs = with_output(self.layers, problem.spec, problem.n_outputs)
         output_of(self.network.to(run.device)).bias.data.copy_(problem.offset)
-        learned = pretrainable(self.layers) if settings.pretrain else 0
-        pretrain(self.layers[:learned], self.network, self.specs, problem.source, run, share=0.4)
+        plan.copy_bottom(self.network, run)
+        learned = pretrainable(self.layers) if settings.pretrain else plan.n_fitted
+        pretrain(
+            self.layers[:learned], self.network, self.specs, problem.source, run, 0.4, plan.n_fitted
+        )
 
         # Fewer unlabelled rows than this could add little to the labels that there are.
         enough = len(problem.unlabeled) >= max(10, len(self.labels) // 2)

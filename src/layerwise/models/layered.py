@@ -1,6 +1,6 @@
 """What the models that are a list of layers share."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -10,11 +10,16 @@ from layerwise.data.readers import Layout
 from layerwise.errors import InputError
 from layerwise.estimator import Model
 from layerwise.layers.base import Layer
+from layerwise.models.plan import Layers, cloned
 
 
 class Layered(Model):
+    layers: Layers
     layers_: list[Layer]
     layout_: Layout  # Set by the command line, for reading later files as it read the first.
+
+    def __sklearn_clone__(self) -> Self:
+        return super().__sklearn_clone__().set_params(layers=cloned(self.layers))
 
     def transform(self, X: Any, layer: int = -1) -> np.ndarray:
         """The features of one of `layers_`, counted from 0 or from the end, a row each."""

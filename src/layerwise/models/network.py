@@ -60,25 +60,24 @@ def pretrain(
     source: Source,
     run: Run,
     share: float,
+    fitted: int = 0,
 ) -> None:
-    """Each layer learns on the output of those below it. Together they take `share` of the time."""
-    learners = [i for i, layer in enumerate(layers) if isinstance(layer, UnsupervisedLayer)]
+    """Each layer above the `fitted` ones learns on the output of those below it.
+
+    Together they take `share` of the time.
+    """
+    learners = [
+        (position, layer)
+        for position, layer in enumerate(layers)
+        if isinstance(layer, UnsupervisedLayer) and position >= fitted
+    ]
     reserve = run.seconds_beyond(share)
-    for position, layer in enumerate(layers):
-        if isinstance(layer, UnsupervisedLayer):
-            remaining = len(learners) - learners.index(position)
-            with run.stage(
-                "pre-train", f"{position + 1} {layer.title}", 1 / remaining, reserve
-            ) as stage:
-                below = source
-                if position:
-                    below = outputs_of(
-                        network[:position],
-                        source,
-                        specs[0],
-                        specs[position],
-                        run,
-                        layer.rereads_rows,
-                    )
-                layer.learn(network[position], below, specs[position], stage)
+    for done, (position, layer) in enumerate(learners):
+        title, spec = f"{position + 1} {layer.title}", specs[position]
+        with run.stage("pre-train", title, 1 / (len(learners) - done), reserve) as stage:
+            below = source
+            if position:
+                lower = network[:position]
+                below = outputs_of(lower, source, specs[0], spec, run, layer.rereads_rows)
+            layer.learn(network[position], below, spec, stage)
     network.eval()

@@ -1,22 +1,27 @@
 """Presets: functions from the shape and size of the data to a list of layers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from sklearn.base import clone
-
-from layerwise import layers as public_layers
+from layerwise.data.encoder import ScalingRule
 from layerwise.data.spec import Spec
-from layerwise.errors import InputError, listing
-from layerwise.layers import RBM, Autoencoder, Competitive, Conv, ConvRBM, Dense, Pool
+from layerwise.layers import (
+    RBM,
+    Autoencoder,
+    Competitive,
+    Conv,
+    ConvAutoencoder,
+    ConvRBM,
+    Dense,
+    Pool,
+    SparseCoding,
+)
 from layerwise.layers.base import Layer
 from layerwise.layers.bins import FEW_LEVELS, Bins
 from layerwise.layers.committee import Committee
 from layerwise.layers.lenet import PartialConv, Subsampling
 from layerwise.training.budget import DEFAULT_WORK
-
-Layers = str | Sequence[Layer]
 
 _SHORT_RUN = 15  # Epochs.
 
@@ -83,6 +88,33 @@ def autoencoder(size: Size) -> list[Layer]:
     return [Autoencoder(width), Autoencoder(width // 2)]
 
 
+def conv_autoencoder(size: Size) -> list[Layer]:
+    """Halves the input down to about 4 a side."""
+    side, width = min(size.spec.space), 32
+    stride = max(1, round(side / 32))
+    layers: list[Layer] = [
+        ConvAutoencoder(width, 3 + 2 * stride if side >= 16 else 3, stride=stride)
+    ]
+    side //= 2 * stride
+    while side > 4 or len(layers) < 2:
+        side, width = -(-side // 2), min(128, 2 * width)
+        layers.append(ConvAutoencoder(width))
+    return layers
+
+
+def sparse_coding(size: Size) -> list[Layer]:
+    top = [Dense(256, dropout=0.1, batch_norm=True)] if size.labels else []
+    if not size.spec.space:
+        return [SparseCoding(min(512, max(32, 8 * size.spec.size)), positive=True), *top]
+    side = min(size.spec.space)
+    stride = max(1, round(side / 16))
+    kernel_size, pool = 2 + 2 * stride, max(1, side // (4 * stride))
+    return [
+        SparseCoding(64, positive=True, kernel_size=kernel_size, stride=stride, pool=pool),
+        *top,
+    ]
+
+
 def dbn(size: Size) -> list[Layer]:
     """500-500-2000 where the data can fill it. A narrow table gains nothing from a third layer."""
     width = max(32, min(500, 8 * size.spec.size, size.rows // 4))
@@ -119,54 +151,23 @@ def auto(size: Size) -> list[Layer]:
     return cnn(size) if size.spec.space else committee(size)
 
 
-PRESETS: dict[str, Callable[[Size], list[Layer]]] = {
-    "auto": auto,
-    "linear": lambda size: [],
-    "mlp": mlp,
-    "cnn": cnn,
-    "neocognitron": neocognitron,
-    "lenet5": lenet5,
-    "dbn": dbn,
-    "conv-dbn": conv_dbn,
+@dataclass(frozen=True)
+class Preset:
+    layers: Callable[[Size], list[Layer]]
+    needs_space: bool = False
+    scaling: ScalingRule = "standard"
+
+
+PRESETS = {
+    "auto": Preset(auto),
+    "linear": Preset(lambda size: []),
+    "mlp": Preset(mlp),
+    "dbn": Preset(dbn, scaling="probabilities"),
+    "autoencoder": Preset(autoencoder, scaling="probabilities"),
+    "sparse-coding": Preset(sparse_coding),
+    "cnn": Preset(cnn, needs_space=True),
+    "lenet5": Preset(lenet5, needs_space=True),
+    "neocognitron": Preset(neocognitron, needs_space=True),
+    "conv-dbn": Preset(conv_dbn, needs_space=True),
+    "conv-autoencoder": Preset(conv_autoencoder, needs_space=True),
 }
-_NEED_SPACE = ("cnn", "neocognitron", "lenet5", "conv-dbn")
-_KEEP_PROBABILITIES = ("dbn",)
-
-
-def listed(layers: Layers) -> list[Layer] | None:
-    """The layers, if the user spelled them out as a list or as "dense:64,dense:64"."""
-    if isinstance(layers, str):
-        return None if layers in PRESETS else [_parse(word) for word in layers.split(",")]
-    if not isinstance(layers, list | tuple) or not all(
-        isinstance(layer, Layer) for layer in layers
-    ):
-        raise InputError(f"layers must be a preset's name or a list of layers; got {layers!r}.")
-    return [clone(layer) for layer in layers]
-
-
-def resolve(layers: Layers, size: Size) -> list[Layer]:
-    if (given := listed(layers)) is not None:
-        return given
-    if layers in _NEED_SPACE and not size.spec.space:
-        raise InputError(
-            f"The preset {layers!r} needs images, but the data is a table: try 'auto' or 'mlp'."
-        )
-    return PRESETS[str(layers)](size)
-
-
-def keeps_probabilities(layers: Layers) -> bool:
-    given = listed(layers)
-    if given is None:
-        return layers in _KEEP_PROBABILITIES
-    return bool(given and given[0].models_probabilities)
-
-
-def _parse(word: str) -> Layer:
-    classes = {name.lower(): getattr(public_layers, name) for name in public_layers.__all__}
-    name, _, number = word.strip().lower().partition(":")
-    if (name := name.replace("-", "")) not in classes or (number and not number.isdecimal()):
-        raise InputError(
-            f"{word!r} is neither a preset ({listing(PRESETS, 20)}) nor a layer such as 'dense:64' "
-            f"({listing(classes, 20)})."
-        )
-    return classes[name](*([int(number)] if number else []))

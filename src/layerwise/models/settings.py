@@ -8,7 +8,7 @@ from torch import nn
 
 from layerwise.errors import InputError, check_choice
 from layerwise.layers.activation import batch_norms
-from layerwise.models.presets import Layers
+from layerwise.models.plan import Layers
 from layerwise.models.problem import Problem
 from layerwise.training.augment import CHANGES
 from layerwise.training.optimizer import OPTIMIZERS, Schedule, check_schedule

@@ -3,40 +3,57 @@
 from collections.abc import Mapping
 from typing import Any, Self, final
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Reading
-from layerwise.errors import InputError, check_count, listing
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError, check_choice, check_count, listing
 from layerwise.estimator import read
-from layerwise.layers.base import UnsupervisedLayer, build
+from layerwise.layers.base import Layer, UnsupervisedLayer, build
+from layerwise.layers.reconstructing import Reconstructing
 from layerwise.models import checks, presets
 from layerwise.models import network as networks
 from layerwise.models.layered import Layered
+from layerwise.models.plan import Layers, Plan
+from layerwise.models.unrolling import downwards, tune_unrolled, untied
 from layerwise.records import saved
 from layerwise.training.budget import work_left
 from layerwise.training.inference import apply
 from layerwise.training.run import RandomState, Run
 
+_GREEDY_TIME = 0.3
+
 
 @saved
 @final
-class Stack(Layered):
+class Stack(Layered, Reconstructing):
     """Layers that learn without labels, each on the output of the one below.
 
     Parameters
     ----------
     layers : str or list of layers
         "auto" is competitive layers for images and denoising autoencoders for tables.
+    unroll : bool
+        Whether the layers then become a deep autoencoder, with weights of its own for the way
+        down, which is tuned from end to end on `reconstruction_error`.
+    unroll_epochs : int or None
+        Of that tuning. `None` chooses from the data.
     epochs : int or None
         For every layer, in place of its own setting.
     kind, types, size, time_limit, device, random_state, verbose
         As for `Classifier`.
     """
 
+    can_be_bottom = True
+    unrolled_: bool
+
     def __init__(
         self,
-        layers: presets.Layers = "auto",
+        layers: Layers = "auto",
         *,
+        unroll: bool = False,
+        unroll_epochs: int | None = None,
         kind: str = "auto",
         types: Mapping[Any, str] | None = None,
         size: int | None = None,
@@ -47,6 +64,8 @@ class Stack(Layered):
         verbose: bool | str = "auto",
     ) -> None:
         self.layers = layers
+        self.unroll = unroll
+        self.unroll_epochs = unroll_epochs
         self.kind = kind
         self.types = types
         self.size = size
@@ -59,40 +78,53 @@ class Stack(Layered):
     def fit(self, X: Any, y: Any = None, X_unlabeled: Any = None) -> Self:
         """Learn from the rows of `X`, and of `X_unlabeled` if there are more. `y` is ignored."""
         check_count("epochs", self.epochs, optional=True)
-        reading = Reading(
-            self.kind, self.types, self.size, False, presets.keeps_probabilities(self.layers)
-        )
+        check_count("unroll_epochs", self.unroll_epochs, optional=True)
+        check_choice("unroll", self.unroll, (True, False))
+        plan, unrolls = Plan.of(self.layers), bool(self.unroll or self.unroll_epochs)
+        reading = plan.reading(self.kind, self.types, self.size)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, _ = read([X, X_unlabeled], reading, run)
             for line in [f"Read {len(source):,} rows of {encoder.kind} data", *encoder.describe()]:
                 run.note(line)
-            size = presets.Size(encoder.spec, len(source), work=work_left(run))
-            layers = presets.resolve(self.layers, size)
-            network, specs = build(layers, encoder.spec)
-            for layer, module in zip(layers, network, strict=True):
-                if not isinstance(layer, UnsupervisedLayer) and list(module.parameters()):
-                    raise InputError(
-                        f"{layer.title} learns only from labels, so it cannot be in a Stack."
-                    )
-                if self.epochs and "epochs" in layer.get_params():
-                    layer.set_params(epochs=self.epochs)
+            spec = encoder.spec
+            layers = plan.layers(presets.Size(spec, len(source), work=work_left(run)))
+            network, specs = build(layers, spec)
+            self._prepare(layers, network, specs[-1], unrolls)
             run.note(f"Layers: {listing([layer.title for layer in layers], 30)}")
-            networks.pretrain(layers, network.to(run.device), specs, source, run, share=0.98)
-            checks.warn_of_collapse(
-                apply(network, source, run.rows(len(source), 64), encoder.spec), "features"
-            )
-            self._set_fitted(run, encoder, network, layers_=layers)
+            plan.copy_bottom(network.to(run.device), run)
+            share = _GREEDY_TIME if unrolls else 0.98
+            networks.pretrain(layers, network, specs, source, run, share, plan.n_fitted)
+            if unrolls:
+                network = untied(network)
+                tune_unrolled(layers, network, source, spec, self.unroll_epochs, run)
+            sample = apply(network, source, run.rows(len(source), 64), spec)
+            checks.warn_of_collapse(sample, "features")
+            self._set_fitted(run, encoder, network, layers_=layers, unrolled_=unrolls)
         return self
 
-    def inverse_transform(self, X: Any) -> Any:
-        """The rows that the top layer's features stand for, in the form of the training data."""
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus `reconstruction_error`: higher for rows that are more like the training data."""
+        return -self.reconstruction_error(X)
 
-        def downwards(features: Tensor) -> Tensor:
-            for layer, module in reversed(list(zip(self.layers_, self.network_, strict=True))):
-                features = layer.decode(module, features)
-            return features
+    def _prepare(
+        self, layers: list[Layer], network: nn.Sequential, top: Spec, unrolls: bool
+    ) -> None:
+        """Refuse, before any training, what could not be learned; and pass `epochs` on."""
+        for layer, module in zip(layers, network, strict=True):
+            if not isinstance(layer, UnsupervisedLayer) and list(module.parameters()):
+                raise InputError(
+                    f"{layer.title} learns only from labels, so it cannot be in a Stack."
+                )
+            if self.epochs and "epochs" in layer.get_params():
+                layer.set_params(epochs=self.epochs)
+        if unrolls:
+            if not list(network.parameters()):
+                raise InputError("There is no layer with weights to unroll.")
+            downwards(layers, network, torch.zeros(1, *top.shape))
 
-        return self._decode(X, downwards)
+    def _downwards(self, features: Tensor) -> Tensor:
+        return downwards(self.layers_, self.network_, features)
 
     def _new_network(self) -> nn.Sequential:
-        return build(self.layers_, self.encoder_.spec)[0]
+        network = build(self.layers_, self.encoder_.spec)[0]
+        return untied(network) if self.unrolled_ else network

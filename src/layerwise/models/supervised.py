@@ -12,16 +12,16 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from layerwise.data.encoder import Reading
 from layerwise.data.splits import Split
 from layerwise.data.targets import Classes, Quantity
 from layerwise.errors import InputError, check_choice, warn
-from layerwise.models import checks, presets
+from layerwise.models import checks
 from layerwise.models import network as networks
 from layerwise.models.estimate import Estimate, estimate
 from layerwise.models.fitting import fit_network
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import Predictions, metric_names
+from layerwise.models.plan import Layers, Plan
 from layerwise.models.posing import pose, scored_rows
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings
@@ -49,7 +49,8 @@ class Supervised(Layered):
     ----------
     layers : str or list of layers
         A preset such as "auto", "mlp", "cnn" or "dbn" (the manual has them all), a list such as
-        `[Autoencoder(256), Dense(64)]`, or that list as "autoencoder:256,dense:64".
+        `[Autoencoder(256), Dense(64)]`, or that list as "autoencoder:256,dense:64". A fitted
+        `Stack` or layer may come first: it is copied, and not pre-trained again.
     pretrain : "auto" or bool
         Whether the layers that can learn without labels first do so.
     spread : "auto" or bool
@@ -100,7 +101,7 @@ class Supervised(Layered):
 
     def __init__(
         self,
-        layers: presets.Layers = "auto",
+        layers: Layers = "auto",
         *,
         pretrain: bool | str = "auto",
         spread: bool | str = "auto",
@@ -148,13 +149,13 @@ class Supervised(Layered):
         check_choice("metric", self.metric, ["auto", *metric_names(has_classes)])
         if self.class_weight is not None and not has_classes:
             raise InputError("class_weight is for classifiers; a Regressor has no classes.")
-        keep_probabilities = presets.keeps_probabilities(self.layers)
-        reading = Reading(self.kind, self.types, self.size, True, keep_probabilities)
+        plan = Plan.of(self.layers)
+        reading = plan.reading(self.kind, self.types, self.size, flag_blanks=True)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, target, problem = pose(
                 [X, X_unlabeled], y, self._target_type, self.class_weight, reading, run, hint
             )
-            fitted = fit_network(problem, settings, run)
+            fitted = fit_network(problem, plan, settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
             outputs = problem.apply(fitted.network.eval(), sample)
             checks.warn_of_collapse(outputs, "predictions")

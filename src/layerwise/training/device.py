@@ -98,12 +98,21 @@ def warm_allocator() -> None:
     torch.empty(31 * 2**20, dtype=torch.uint8)
 
 
+class Costed(nn.Module):
+    """A module that states what one row costs, because its weights do not show that."""
+
+    multiplications: int
+
+
 def multiplications(module: nn.Module, spec: Spec) -> int:
     """What one row costs going forward: each weight, times the positions that it is used at."""
     total = 0
 
     def count(part: nn.Module, _: Any, output: Tensor) -> None:
         nonlocal total
+        if isinstance(part, Costed):
+            total += part.multiplications
+            return
         for weight in part.parameters(recurse=False):
             if weight.ndim > 1:
                 convolves = weight.ndim == output.ndim and weight.shape[0] == output.shape[1]

@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from layerwise.data.source import Batch
 from layerwise.data.spec import Spec
-from layerwise.training.noise import coin_flips, one_of
+from layerwise.training.categories import Categories
+from layerwise.training.noise import coin_flips
 
-LEAST_VARIANCE = 1e-3
+_SUREST = 1e-6
 
 
 class Visible(nn.Module):
@@ -23,7 +24,7 @@ class Visible(nn.Module):
 
     def __init__(self, spec: Spec) -> None:
         super().__init__()
-        self.categories = spec.categories()
+        self.categories = Categories(spec)
         real, binary, blocks = spec.mask("real"), spec.mask("binary"), spec.flat().blocks
         levels = np.repeat([block.levels for block in blocks], [block.size for block in blocks])
         grey = binary & ~np.isin(levels, (1, 2))
@@ -41,18 +42,35 @@ class Visible(nn.Module):
             if log_variance is not None:
                 squares = squares * (-log_variance).exp() + (log_variance + math.log(2 * math.pi))
             losses = torch.where(self.binary, losses, squares / 2)
-            for span in self.categories:
-                losses[:, span] = -values[:, span] * outputs[:, span].log_softmax(1)
-        if batch.blanks is not None:
-            losses = losses.masked_fill(batch.blanks.flatten(1), 0)
-        return losses.sum(1)
+        if (categories := self.categories).count:
+            chosen = values[:, categories.positions] * categories.log_softmax(outputs)
+            losses = categories.into(losses, -chosen)
+        return _total(losses, batch)
+
+    def error(self, means: Tensor, batch: Batch) -> Tensor:
+        """`loss` from the means, less the least that it could be."""
+        with torch.autocast(means.device.type, enabled=False):
+            means, values = means.float().flatten(1), batch.values.flatten(1)
+            p, q = values.clamp(0, 1), means.clamp(_SUREST, 1 - _SUREST)
+            errors = p * (p.clamp(min=_SUREST) / q).log()
+            off = (1 - p) * ((1 - p).clamp(min=_SUREST) / (1 - q)).log()
+            errors = errors + (off if self.all_binary else off * self.binary)
+            if self.has_real:
+                errors = torch.where(self.real, (means - values).square() / 2, errors)
+            return _total(errors, batch)
+
+    def outputs_for(self, values: Tensor) -> Tensor:
+        """The one row of outputs that fits all these rows best."""
+        rate = (values.sum(0) + 0.5) / (len(values) + 1)
+        logits = torch.where(self.binary, rate.logit(), rate.log())
+        return torch.where(self.real, values.mean(0), logits)
 
     def mean(self, outputs: Tensor) -> Tensor:
         means = outputs.sigmoid()
         if not self.all_binary:
             means = torch.where(self.real, outputs, means)
-            for span in self.categories:
-                means[:, span] = outputs[:, span].softmax(1)
+        if self.categories.count:
+            means = self.categories.into(means, self.categories.log_softmax(outputs).exp())
         return means
 
     def sample(self, outputs: Tensor, log_variance: Tensor) -> Tensor:
@@ -60,8 +78,8 @@ class Visible(nn.Module):
         if self.has_real:
             noise = torch.randn_like(outputs) * (log_variance / 2).exp()
             values = torch.where(self.real, outputs + noise, values)
-        for span in self.categories:
-            values[:, span] = one_of(outputs[:, span])
+        if self.categories.count:
+            values = self.categories.into(values, self.categories.sample(outputs))
         return values
 
     def draw(self, outputs: Tensor, log_variance: Tensor) -> Tensor:
@@ -71,7 +89,7 @@ class Visible(nn.Module):
         values = self.sample(outputs, log_variance)
         return torch.where(self.grey, outputs.sigmoid(), values) if self.has_grey else values
 
-    def floor_variance(self, log_variance: Tensor) -> None:
-        """A column with few values would otherwise have its variance shrink without end."""
-        if self.has_real:
-            log_variance.data.clamp_(min=math.log(LEAST_VARIANCE))
+
+def _total(cells: Tensor, batch: Batch) -> Tensor:
+    """Blanks cost nothing."""
+    return (cells if batch.blanks is None else cells.masked_fill(batch.blanks.flatten(1), 0)).sum(1)

@@ -53,22 +53,34 @@ class Window:
         module.weight.data = channels_last(module.weight.data)
         return module
 
+    @property
+    def patch_size(self) -> int:
+        return self.spec.shape[0] * self.size ** len(self.spec.space)
+
     def transposed(self, maps: Tensor, weight: Tensor) -> Tensor:
         """The convolution's adjoint: each map value lays its kernel back over the input."""
-        unreached = [(n + 2 * self.padding - self.size) % self.stride for n in self.spec.space]
-        return _TRANSPOSED[len(unreached)](maps, weight, None, self.stride, self.padding, unreached)
+        values = _TRANSPOSED[len(self.spec.space)](maps, weight, None, self.stride)
+        sides = list(zip(self.spec.space, values.shape[2:], strict=True))[::-1]
+        margins = [n for side, got in sides for n in (-self.padding, side + self.padding - got)]
+        return nn.functional.pad(values, margins)
+
+    def patches(self, values: Tensor) -> Tensor:
+        """Every window, shaped `(rows, *output_space, patch_size)`."""
+        return self._unfolded(values, self.stride).flatten(1 + len(self.spec.space))
 
     def random_patches(self, values: Tensor, count: int) -> Tensor:
-        """Windows from anywhere in a batch, shaped `(count, channels * size ** dimensions)`."""
+        """Windows from anywhere in a batch, shaped `(count, patch_size)`."""
+        windows = self._unfolded(values, 1)
+        places = windows.shape[: 1 + len(self.spec.space)]
+        picks = tuple(torch.randint(n, (count,), device=values.device) for n in places)
+        return windows[picks].flatten(1)
+
+    def _unfolded(self, values: Tensor, stride: int) -> Tensor:
         dimensions = len(self.spec.space)
         values = nn.functional.pad(values, [self.padding] * 2 * dimensions)
         for axis in range(2, 2 + dimensions):
-            values = values.unfold(axis, self.size, 1)
-        values = values.movedim(1, 1 + dimensions)
-        picks = [
-            torch.randint(n, (count,), device=values.device) for n in values.shape[: 1 + dimensions]
-        ]
-        return values[tuple(picks)].flatten(1)
+            values = values.unfold(axis, self.size, stride)
+        return values.movedim(1, 1 + dimensions)
 
 
 def check_space(spec: Spec, owner: str) -> None:

@@ -1,0 +1,119 @@
+"""What the user gave as `layers`: a preset, layers by name or as objects, and a fitted bottom."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from torch import nn
+
+from layerwise import layers as public_layers
+from layerwise.data.encoder import Reading
+from layerwise.errors import InputError, listing
+from layerwise.estimator import Model, load
+from layerwise.layers.base import Layer
+from layerwise.models.presets import PRESETS, Size
+from layerwise.models.unrolling import Untied
+from layerwise.training.run import Run
+
+Layers = Any  # A preset's name, a list of layers, that list in words, or a fitted model.
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`bottom` is a fitted model whose encoder and weights are copied, and not learned again."""
+
+    preset: str | None = None
+    listed: tuple[Layer, ...] = ()
+    bottom: Model | None = None
+
+    @classmethod
+    def of(cls, layers: Layers) -> "Plan":
+        if isinstance(layers, str) and layers in PRESETS:
+            return cls(preset=layers)
+        if isinstance(layers, str):
+            layers = [_parse(word) for word in layers.split(",")]
+        items = [
+            _thawed(item) for item in (layers if isinstance(layers, list | tuple) else [layers])
+        ]
+        bottom = items.pop(0) if items and is_fitted(items[0]) else None
+        if bottom is not None and not bottom.can_be_bottom:
+            raise InputError(
+                f"A fitted {type(bottom).__name__} cannot be the bottom of another model; "
+                "a fitted Stack, or a fitted layer, can."
+            )
+        for item in items:
+            if is_fitted(item):
+                raise InputError(
+                    f"Only the first of the layers can be a fitted one, and {item!r} is too: "
+                    "fit them together as one Stack, or pass clone() of it to train it afresh."
+                )
+            if not isinstance(item, Layer):
+                raise InputError(
+                    "layers must be a preset's name or a list of layers, of which the first may "
+                    f"be a fitted Stack; got {item!r}."
+                )
+        return cls(None, tuple(items), bottom)
+
+    def reading(
+        self, kind: str, types: Any, size: int | None, flag_blanks: bool = False
+    ) -> Reading:
+        if self.bottom is None:
+            first = PRESETS[self.preset] if self.preset else next(iter(self.listed), Layer)
+            return Reading(kind, types, size, flag_blanks, first.scaling)
+        if kind not in ("auto", self.bottom.encoder_.kind) or size is not None:
+            raise InputError(
+                "A fitted bottom reads data as it did in training: leave out kind and size."
+            )
+        return Reading(encoder=self.bottom.encoder_)
+
+    @property
+    def n_fitted(self) -> int:
+        return 0 if self.bottom is None else len(self.bottom.network_)
+
+    def layers(self, size: Size) -> list[Layer]:
+        if self.preset:
+            if PRESETS[self.preset].needs_space and not size.spec.space:
+                raise InputError(
+                    f"The preset {self.preset!r} needs images or other data with a layout in "
+                    "space, but this is a table: try 'auto' or 'mlp'."
+                )
+            return PRESETS[self.preset].layers(size)
+        below = [] if self.bottom is None else vars(self.bottom).get("layers_", [self.bottom])
+        return [clone(layer) for layer in (*below, *self.listed)]
+
+    def copy_bottom(self, network: nn.Sequential, run: Run) -> None:
+        if self.bottom is None:
+            return
+        for fitted, fresh in zip(self.bottom.network_, network, strict=False):
+            encoder = fitted.up if isinstance(fitted, Untied) else fitted
+            fresh.load_state_dict(encoder.state_dict())
+        run.note(f"The bottom starts from the fitted {type(self.bottom).__name__}'s weights.")
+
+
+def is_fitted(item: Any) -> bool:
+    return isinstance(item, Model) and item.__sklearn_is_fitted__()
+
+
+def cloned(layers: Layers) -> Layers:
+    """As scikit-learn's `clone`, except that a fitted bottom stays fitted."""
+    if isinstance(layers, list | tuple):
+        return type(layers)(map(cloned, layers))
+    return layers if is_fitted(layers) else clone(layers, safe=False)
+
+
+def _thawed(item: Any) -> Any:
+    return item.estimator if isinstance(item, FrozenEstimator) else item
+
+
+def _parse(word: str) -> Any:
+    if word.strip().lower().endswith(".safetensors"):
+        return load(word.strip())
+    classes = {name.lower(): getattr(public_layers, name) for name in public_layers.__all__}
+    name, _, number = word.strip().lower().partition(":")
+    if (name := name.replace("-", "")) not in classes or (number and not number.isdecimal()):
+        raise InputError(
+            f"{word!r} is not a preset ({listing(PRESETS, 20)}), a layer such as 'dense:64' "
+            f"({listing(classes, 20)}) or a saved Stack's .safetensors file."
+        )
+    return classes[name](*([int(number)] if number else []))

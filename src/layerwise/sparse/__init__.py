@@ -1,0 +1,1 @@
+"""The mathematics of sparse coding: exact codes, and learning their dictionary."""
