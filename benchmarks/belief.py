@@ -14,9 +14,9 @@ def wake_sleep(protocol: Protocol) -> None:
     """The 500-500-2000 DBN with labels, before and after wake-sleep."""
     data, seed = protocol.split(mnist()), protocol.seeds[0]
     sampled = np.random.default_rng(seed).random(data.X_test.shape) * 255 < data.X_test
-    header("DBN 500-500-2000, `epochs=30`", "Error", "Bound on sampled pixels", "Time")
-    for epochs in (0, 150):
-        model = lw.DBN(epochs=30, wake_sleep_epochs=epochs, random_state=seed, verbose=False)
+    header("DBN 500-500-2000, `epochs=20`", "Error", "Bound on sampled pixels", "Time")
+    for epochs in (0, 60):
+        model = lw.DBN(epochs=20, wake_sleep_epochs=epochs, random_state=seed, verbose=False)
         time = timed(partial(model.fit, data.X, data.y))[1]
         error = 1 - model.score(data.X_test, data.y_test)
         bound = model.score_samples(sampled.astype(np.uint8) * 255, draws=1).mean()

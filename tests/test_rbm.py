@@ -101,7 +101,10 @@ def test_the_gradient_by_hand_is_that_of_the_exact_likelihood(spec, hidden):
     with torch.no_grad():
         both = torch.cat([data, states])
         rule.set_gradients(
-            both, machine(both), torch.cat([torch.full((3,), 1 / 3), -probabilities(machine, spec)])
+            both,
+            machine(both),
+            torch.cat([torch.full((3,), 1 / 3), -probabilities(machine, spec)]),
+            3,
         )
     torch.testing.assert_close([p.grad for p in parameters], list(expected), atol=1e-4, rtol=0)
 
@@ -131,7 +134,7 @@ def test_plain_cd1_is_the_textbook_rule():
 
 def test_a_centred_step_changes_nothing_at_the_centre():
     machine, data = random_machine(BINARY, "binary"), all_states(BINARY)[0][3:9]
-    rule = Contrastive(machine, Chains(data, persistent=True, centered=True))
+    rule = Contrastive(machine, Chains(data, method="pcd", centered=True))
 
     def at_centre():
         return machine.hidden_input(rule.visible_centre[None]), machine.visible_input(

@@ -99,7 +99,7 @@ class TopRule(Contrastive):
         super().__init__(top.machine, settings)
         self.top, self.label_weight = top, label_weight
 
-    def _sides(self, batch: Batch) -> tuple[list[Tensor], list[float]]:
+    def _sides(self, batch: Batch) -> tuple[list[Tensor], list[Tensor | float]]:
         top, values, blanks = self.top, batch.values, batch.blanks
         features, labels = values.split([top.n_features, top.n_labels], dim=1)
         rival = torch.cat([features, one_of(top.label_scores(features))], dim=1)
@@ -110,7 +110,8 @@ class TopRule(Contrastive):
             Batch(torch.where(known, values, rival), blanks)
         )
         rival = torch.cat([data[:, : top.n_features], rival[:, top.n_features :]], dim=1)
-        return [data, rival, *samples], [1 + self.label_weight, -self.label_weight, *weights]
+        stake = self.label_weight * (rival != data).any(1)
+        return [data, rival, *samples], [1 + stake, -stake, *weights]
 
 
 class WakeSleep(Objective):
@@ -132,7 +133,7 @@ class WakeSleep(Objective):
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
         wake, code = self.wake(batch)
         self.top_rule(self.top.joined(code, self.labels[rows]), rows)
-        sleep = self.sleep(self.top_rule.chains[:, : self.top.n_features])
+        sleep = self.sleep(self.top_rule.near[:, : self.top.n_features])
         return wake + (sleep - sleep.detach())
 
     def wake(self, batch: Batch) -> tuple[Tensor, Batch]:

@@ -13,7 +13,7 @@ from layerwise.training.objective import Objective
 
 _REVIEW_STEPS = 8
 _FILL_STEPS = 3
-RESTART = 0
+_PERSISTENT_SHARE = 0.375  # Of the samples' weight when both kinds are used.
 _CENTRE_DRIFT = 0.15
 _SPARSITY_COST = 4.0
 _MOST_GAIN = 0.95
@@ -24,7 +24,7 @@ class Chains(NamedTuple):
 
     first_rows: Tensor
     k: int = 1
-    persistent: bool = False
+    method: str = "cd"
     centered: bool = False
     sparsity: float | None = None
 
@@ -37,6 +37,7 @@ class Contrastive(Objective):
     """
 
     chains: Tensor
+    near: Tensor  # The latest samples from chains that started at the data.
     visible_centre: Tensor
     hidden_centre: Tensor
     strongest: Tensor  # The Gaussian units' direction of highest gain, followed by power iteration.
@@ -44,7 +45,7 @@ class Contrastive(Objective):
     def __init__(self, machine: Machine, settings: Chains) -> None:
         super().__init__()
         self.machine = machine
-        first_rows, self.k, self.persistent, self.centered, self.sparsity = settings
+        first_rows, self.k, self.method, self.centered, self.sparsity = settings
         self.work, self.steps = machine.weight.numel(), 0
         self.register_load_state_dict_post_hook(lambda rule, _: setattr(rule, "steps", 0))
         with torch.no_grad():
@@ -59,45 +60,44 @@ class Contrastive(Objective):
         machine = self.machine
         parts, weights = self._sides(batch)
         values = torch.cat(parts if machine.has_real else [lowered(part) for part in parts])
-        sizes = [len(part) for part in parts]
-        shares = torch.cat(
-            [parts[0].new_full((n,), w / n) for n, w in zip(sizes, weights, strict=True)]
-        )
+        pairs = zip(parts, weights, strict=True)
+        shares = torch.cat([torch.ones_like(part[:, 0]) * w / len(part) for part, w in pairs])
         inputs = machine.hidden_input(values)
-        if self.persistent:  # The chains' hidden input serves for their next step too.
-            hidden = machine.hidden.sample(inputs[-sizes[-1] :].float())
+        if self.method != "cd":  # The chains' hidden input serves for their next step too.
+            hidden = machine.hidden.sample(inputs[-len(self.chains) :].float())
             drawn = machine.sample_visible(machine.visible_input(hidden))
-            self.chains = machine.gibbs(drawn, self.k - 1)
+            self.chains = machine.gibbs(drawn, self.k - 1 if self.method == "pcd" else 0)
         if self.steps % _REVIEW_STEPS == 0:
-            self._review(values, inputs, shares)
+            self._review(values, inputs, shares, len(parts[0]))
         self.steps += 1
-        self.set_gradients(values, machine.hidden.mean(inputs), shares)
+        self.set_gradients(values, machine.hidden.mean(inputs), shares, len(parts[0]))
         return self._gap
 
-    def _sides(self, batch: Batch) -> tuple[list[Tensor], list[float]]:
+    def _sides(self, batch: Batch) -> tuple[list[Tensor], list[Tensor | float]]:
         """Sets of rows with the weight of each: first the data, and last the model's samples."""
         data = batch.values.flatten(1)
         if batch.blanks is not None:
             data = self.machine.gibbs(data, _FILL_STEPS, free=batch.blanks)
-        if not self.persistent:
-            self.chains = self.machine.gibbs(data, self.k)
-        elif RESTART:
-            return [data, self.machine.gibbs(data, self.k), self.chains], [1, RESTART - 1, -RESTART]
-        return [data, self.chains], [1, -1]
+        if self.method == "pcd":
+            return [data, self.chains], [1, -1]
+        self.near = self.machine.gibbs(data, self.k)
+        if self.method == "cd":
+            return [data, self.near], [1, -1]
+        return [data, self.near, self.chains], [1, _PERSISTENT_SHARE - 1, -_PERSISTENT_SHARE]
 
-    def _review(self, values: Tensor, inputs: Tensor, shares: Tensor) -> None:
+    def _review(self, values: Tensor, inputs: Tensor, shares: Tensor, n_data: int) -> None:
         """What changes too slowly to be worth its cost at every step."""
         machine, values, inputs = self.machine, values.float(), inputs.float()
         with torch.autocast(values.device.type, enabled=False):
             energy = machine.visible_energy(values, machine.visible_bias)
             self._gap = (energy - machine.hidden.log_partition(inputs).sum(1)) @ shares
             if self.centered:
-                activity = _of_data(shares) @ machine.hidden.mean(inputs)
+                activity = machine.hidden.mean(inputs[:n_data]).mean(0)
                 self.hidden_centre.lerp_(activity, _CENTRE_DRIFT)
                 self._shifts = self._bias_shifts()
 
-    def set_gradients(self, values: Tensor, hidden: Tensor, shares: Tensor) -> None:
-        """Of the free energy summed over rows with these shares: above 0 for data, else below."""
+    def set_gradients(self, values: Tensor, hidden: Tensor, shares: Tensor, n_data: int) -> None:
+        """Of the free energy summed over rows with these shares. The data's rows come first."""
         machine = self.machine
         scaled, shares = machine.scaled(values), shares.to(hidden.dtype)
         if machine.has_real:
@@ -107,8 +107,8 @@ class Contrastive(Objective):
             machine.log_variance.grad = gradient * machine.visible.real
         signed = (self.hidden_centre.to(hidden.dtype) - hidden).mul_(shares[:, None])
         if self.sparsity is not None:
-            of_data = _of_data(shares)[:, None]
-            signed += of_data * _SPARSITY_COST * ((hidden * of_data).sum(0) - self.sparsity)
+            excess = hidden[:n_data].mean(0) - self.sparsity
+            signed[:n_data] += _SPARSITY_COST / n_data * excess
         centred = scaled - self.visible_centre.to(scaled.dtype)
         machine.weight.grad = outer_sum(signed, centred).float()
         machine.hidden_bias.grad = signed.sum(0).float()
@@ -138,9 +138,3 @@ class Contrastive(Objective):
             direction = torch.nn.functional.normalize((coupling @ direction) @ coupling, dim=0)
         self.strongest = direction
         machine.weight[:, real] *= (_MOST_GAIN / (coupling @ direction).norm()).clamp(max=1)
-
-
-def _of_data(shares: Tensor) -> Tensor:
-    """Weights that average over the data's rows alone."""
-    positive = shares.clamp(min=0)
-    return positive / positive.sum()

@@ -63,6 +63,7 @@ class ConvMachine(nn.Module):
         super().__init__()
         self.window, self.blocks = window, Blocks(window.output_space, pool)
         self.whitening, self.convolution = Whitening(window.spec), window.convolution(n_maps)
+        self.work = self.convolution.weight.numel() * math.prod(window.output_space)
         self.visible_bias = nn.Parameter(torch.zeros_like(self.whitening.centre))
         self.log_variance = nn.Parameter(torch.zeros_like(self.whitening.centre))
         self.register_buffer("gaussian", torch.tensor(False))
@@ -146,7 +147,7 @@ class ConvContrastive(Objective):
     def __init__(self, machine: ConvMachine, k: int, sparsity: float | None) -> None:
         super().__init__()
         self.machine, self.k, self.sparsity = machine, k, sparsity
-        self.work = machine.convolution.weight.numel() * math.prod(machine.blocks.space)
+        self.work = machine.work
 
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
         machine, data = self.machine, self.machine.units(batch.values)

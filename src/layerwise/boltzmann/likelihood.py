@@ -12,6 +12,7 @@ from layerwise.boltzmann.hidden import Binary
 from layerwise.boltzmann.machine import Machine, temperatures
 
 _ENUMERATED_UNITS = 20
+_AVERAGED_STEPS = 8
 
 
 class LogPartition(NamedTuple):
@@ -72,7 +73,11 @@ def conditional_means(
     values, free = values.repeat(chains, 1), free.repeat(chains, 1)
     start = torch.where(free, machine.noise(len(values)), values)
     log_weights, states = _anneal(machine, start, temperatures(steps), free)
-    means = machine.visible.mean(machine.visible_input(machine(states)))
+    means = torch.zeros_like(states)
+    for _ in range(_AVERAGED_STEPS):
+        inputs = machine.visible_input(machine.sample_hidden(states))
+        means += machine.visible.mean(inputs) / _AVERAGED_STEPS
+        states = torch.where(free, machine.sample_visible(inputs), states)
     weights = log_weights.view(chains, -1, 1).softmax(0)
     return (weights * means.unflatten(0, (chains, -1))).sum(0).float()
 

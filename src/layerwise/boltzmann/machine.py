@@ -17,7 +17,7 @@ from layerwise.training.device import product, product_back
 from layerwise.training.visible import Visible
 
 # Of a column's own variance. Sharper units stop the chains from mixing, and then learn false modes.
-_LEAST_VARIANCE = 0.06
+_LEAST_VARIANCE = 0.1
 
 
 def temperatures(steps: int) -> list[float]:

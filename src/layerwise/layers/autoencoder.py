@@ -97,7 +97,8 @@ class Autoencoder(OnlineLayer):
             module, Corruption(self.corruption, self.noise, module.spec), self.sparsity
         )
 
-    def schedule(self, rows: int, work: int) -> Schedule:
+    def schedule(self, rows: int, module: "DenseCodec") -> Schedule:
+        work = module.work
         epochs = self.epochs or affordable_epochs(rows, self.batch_size, 3 * work, most_steps=3000)
         rate = self.learning_rate or min(0.02, 0.1 * (self.n_components / work) ** 0.5)
         return Schedule(epochs, self.batch_size, rate)

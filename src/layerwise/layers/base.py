@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from torch import Tensor, nn
 
 from layerwise.data.encoder import Encoder, Reading, ScalingRule
@@ -22,6 +22,10 @@ class Layer(BaseEstimator, ABC):
     @abstractmethod
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         """A freshly initialised module for this input, and what it puts out."""
+
+    def in_list(self) -> Self:
+        """An unfitted copy, with any "auto" setting as it should be among other layers."""
+        return clone(self)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         """The input that these features stand for."""

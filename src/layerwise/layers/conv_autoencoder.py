@@ -93,9 +93,9 @@ class ConvAutoencoder(OnlineLayer):
             module, Corruption(self.corruption, self.noise, module.spec), self.sparsity
         )
 
-    def schedule(self, rows: int, work: int) -> Schedule:
+    def schedule(self, rows: int, module: "ConvCodec") -> Schedule:
         epochs = self.epochs or affordable_epochs(
-            rows, self.batch_size, 3 * work, most_steps=600, share=0.1
+            rows, self.batch_size, 3 * module.work, most_steps=600, share=0.1
         )
         return Schedule(epochs, self.batch_size, self.learning_rate or 0.01)
 

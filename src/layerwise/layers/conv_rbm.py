@@ -121,9 +121,9 @@ class ConvRBM(OnlineLayer, Generative):
             module.start_from(values, gaussian=not is_binary, activity=self.sparsity)
         return ConvContrastive(module, self.k, self.sparsity)
 
-    def schedule(self, rows: int, work: int) -> Schedule:
+    def schedule(self, rows: int, module: ConvMachine) -> Schedule:
         epochs = self.epochs or affordable_epochs(
-            rows, self.batch_size, 5 * work, most_steps=1500, share=0.1
+            rows, self.batch_size, 5 * module.work, most_steps=1500, share=0.1
         )
         return Schedule(epochs, self.batch_size, self.learning_rate or 0.02, momentum=0.5, decay=2)
 

@@ -38,15 +38,14 @@ class OnlineLayer(UnsupervisedLayer, Reconstructing):
     def objective(self, module: Any, source: Source, run: Run) -> Objective: ...
 
     @abstractmethod
-    def schedule(self, rows: int, work: int) -> Schedule:
-        """`work` is the objective's."""
+    def schedule(self, rows: int, module: Any) -> Schedule: ...
 
     def settle(self, module: Any) -> None:
         """Bring up to date whatever follows from the weights that were just learned."""
 
     def learn(self, module: Any, source: Source, spec: Spec, stage: Stage) -> None:
         objective = self.objective(module, source, stage.run)
-        schedule = self.schedule(len(source), objective.work)
+        schedule = self.schedule(len(source), module)
         train(objective, source, stage.run.rows(len(source)), schedule, stage)
         self.settle(module)
 
@@ -87,7 +86,7 @@ class OnlineLayer(UnsupervisedLayer, Reconstructing):
         run.seed = run.derived_seed("chunk", len(self.history_))
         run.reseed("start")
         stream.objective = stream.objective or self.objective(self.network_[0], source, run)
-        schedule = self.schedule(rows, stream.objective.work)
+        schedule = self.schedule(rows, self.network_[0])
         rate = schedule.learning_rate * (1 if schedule.optimizer == "sgd" else _STREAM_RATE)
         schedule = dataclasses.replace(schedule, epochs=1, learning_rate=rate, open_ended=True)
         with run.stage("pre-train", self.title) as stage:

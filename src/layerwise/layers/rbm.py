@@ -1,7 +1,8 @@
 import copy
 import dataclasses
 import math
-from typing import Any, cast, final
+from numbers import Integral
+from typing import Any, Self, cast, final
 
 import numpy as np
 import torch
@@ -43,15 +44,19 @@ class RBM(OnlineLayer, Generative):
         "auto" is binary for data all in [0, 1] and for columns of 0 and 1, categorical for
         categories, and Gaussian with a learned variance for other numbers.
     hidden : {"binary", "relu"}
-    method : {"auto", "pcd", "cd"}
+    method : {"auto", "pcd", "cd", "both"}
         Whether the model's samples come from persistent chains or start at the data. "auto" is
-        "pcd" unless there are Gaussian units, whose chains mix too slowly.
+        "pcd", or "both" if there are Gaussian units, whose chains mix slowly.
     k : int
         Gibbs steps for each update.
     centered : bool
         Whether to learn on units less their means, which is quicker and steadier.
-    sparsity : float or None
-        A target for the mean activity of each hidden unit.
+    sparsity : "auto", float or None
+        A target for the mean activity of each hidden unit. "auto" is none for a machine on its
+        own, which then has the best likelihood. In a list of layers it is 0.1 (down to 0.05 for the
+        widest) for 100 or more centred binary units, whose features are then better.
+    weight_decay : float
+        Each step shrinks the weights by this times the learning rate.
     optimizer : {"adamw", "sgd"}
         Adam on a one-cycle schedule, or SGD at a constant rate. Neither has momentum, with which
         the weights outrun their chains.
@@ -75,7 +80,8 @@ class RBM(OnlineLayer, Generative):
         method: str = "auto",
         k: int = 1,
         centered: bool = True,
-        sparsity: float | None = None,
+        sparsity: float | str | None = "auto",
+        weight_decay: float = 0.0,
         optimizer: str = "adamw",
         epochs: int | None = None,
         batch_size: int = 128,
@@ -91,6 +97,7 @@ class RBM(OnlineLayer, Generative):
         self.k = k
         self.centered = centered
         self.sparsity = sparsity
+        self.weight_decay = weight_decay
         self.optimizer = optimizer
         self.epochs = epochs
         self.batch_size = batch_size
@@ -103,13 +110,21 @@ class RBM(OnlineLayer, Generative):
         check_count("n_components", self.n_components)
         check_count("k", self.k)
         check_choice("hidden", self.hidden, HIDDEN_UNITS)
-        check_choice("method", self.method, ("auto", "pcd", "cd"))
+        check_choice("method", self.method, ("auto", "pcd", "cd", "both"))
         check_choice("optimizer", self.optimizer, ("adamw", "sgd"))
-        check_fraction("sparsity", self.sparsity or 0)
+        check_fraction("sparsity", self._sparsity or 0)
+        check_fraction("weight_decay", self.weight_decay)
         check_schedule(self.epochs, self.batch_size, self.learning_rate)
         machine = Machine(self._units(spec), self.n_components, HIDDEN_UNITS[self.hidden])
         unit: Unit = "binary" if self.hidden == "binary" else "real"
         return machine, Spec.of(self.n_components, unit=unit)
+
+    def in_list(self) -> Self:
+        layer = super().in_list()
+        is_wide = isinstance(self.n_components, Integral) and self.n_components >= 100
+        if self.sparsity == "auto" and is_wide and self.centered and self.hidden == "binary":
+            layer.sparsity = min(0.1, max(0.05, 100 / self.n_components))
+        return layer
 
     def objective(self, module: Machine, source: Source, run: Run) -> Contrastive:
         return Contrastive(module, self.start(module, source, run))
@@ -119,18 +134,21 @@ class RBM(OnlineLayer, Generative):
         values = source.take(run.rows(len(source), _STARTING_ROWS)).values.flatten(1)
         if not module.base_bias.any():
             module.start_from(values)
-            if self.sparsity and self.hidden == "binary":
-                module.hidden_bias.data.fill_(math.log(self.sparsity / (1 - self.sparsity)))
-        persistent = not module.has_real if self.method == "auto" else self.method == "pcd"
+            if (activity := self._sparsity) and self.hidden == "binary":
+                module.hidden_bias.data.fill_(math.log(activity / (1 - activity)))
+        method = ("both" if module.has_real else "pcd") if self.method == "auto" else self.method
         first_rows = values[run.rows(self.batch_size) % len(values)]
-        return Chains(first_rows, self.k, persistent, self.centered, self.sparsity)
+        return Chains(first_rows, self.k, method, self.centered, self._sparsity)
 
-    def schedule(self, rows: int, work: int) -> Schedule:
-        epochs = self.epochs or affordable_epochs(
-            rows, self.batch_size, (3 + 2 * self.k) * work, most_steps=12_000
+    def schedule(self, rows: int, module: Machine) -> Schedule:
+        # Over Gaussian units, long training adds more false modes than fit.
+        steps, work = 4000 if module.has_real else 12_000, (3 + 2 * self.k) * module.weight.numel()
+        epochs = self.epochs or affordable_epochs(rows, self.batch_size, work, most_steps=steps)
+        usual = min(0.025, max(0.01, 0.15 / module.weight.shape[1] ** 0.5))
+        rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else usual)
+        return Schedule(
+            epochs, self.batch_size, rate, self.optimizer, self.weight_decay, momentum=0.0, decay=2
         )
-        rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else 0.01)
-        return Schedule(epochs, self.batch_size, rate, self.optimizer, momentum=0.0, decay=2)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         return module.visible.mean(module.visible_input(features)).view(-1, *module.shape)
@@ -169,7 +187,7 @@ class RBM(OnlineLayer, Generative):
             values = machine.redrawn(machine.cooled(machine.noise(n), steps))
             return self._rows([values], drawn=True)
 
-    def impute(self, X: Any, steps: int = 20) -> Any:
+    def impute(self, X: Any, steps: int = 30) -> Any:
         """`X` with each blank filled by its mean or likeliest level, given the rest of its row."""
         check_count("steps", steps)
         with self._sampling(fresh=False):
@@ -206,6 +224,10 @@ class RBM(OnlineLayer, Generative):
     def _machine(self) -> Machine:
         check_is_fitted(self)
         return cast(Machine, self.network_[0])
+
+    @property
+    def _sparsity(self) -> Any:
+        return None if self.sparsity == "auto" else self.sparsity
 
     def _units(self, spec: Spec) -> Spec:
         check_choice("visible", self.visible, ("auto", "binary", "gaussian"))

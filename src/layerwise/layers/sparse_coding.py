@@ -113,7 +113,7 @@ class SparseCoding(OnlineLayer):
             module.start_from(module.signals(sample), self.alpha)
         return DictionaryRule(module.atoms, float(module.alpha), self.positive, module.signals)
 
-    def schedule(self, rows: int, work: int) -> Schedule:
+    def schedule(self, rows: int, module: "Coder") -> Schedule:
         epochs = self.epochs or affordable_epochs(rows, self.batch_size, 1, most_steps=200)
         return Schedule(epochs, self.batch_size, learning_rate=math.nan)
 

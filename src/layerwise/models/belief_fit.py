@@ -24,7 +24,7 @@ from layerwise.training.noise import coin_flips
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
-_WAKE_SLEEP = Schedule(epochs=1, batch_size=128, learning_rate=0.002, momentum=0.0, decay=2)
+_WAKE_SLEEP = Schedule(epochs=1, batch_size=128, learning_rate=0.0015, momentum=0.0, decay=2)
 _MOST_REPEATS = 50
 
 
@@ -56,13 +56,13 @@ class BeliefFit:
         self.top.to(run.device)
         with run.stage("pre-train", f"{len(self.layers)} {last.title}", reserve=reserve) as stage:
             rule = self._top_rule(last)
-            schedule = last.schedule(len(self.rows), rule.work)
+            schedule = last.schedule(len(self.rows), self.top.machine)
             train(rule, self._below_top, self.rows, schedule, stage)
         return untied(machines, self.top)
 
     def wake_and_sleep(self, network: nn.Sequential, epochs: int | None, k: int) -> None:
         with self.run.stage("wake-sleep", share=0.98) as stage:
-            top_rule = self._top_rule(clone(self.layers[-1]).set_params(k=k))
+            top_rule = self._top_rule(clone(self.layers[-1]).set_params(k=k, method="both"))
             lower = cast(list[Directed], list(network)[:-1])
             rule = WakeSleep(lower, self.top, top_rule, self.labels)
             work = 6 * (rule.work - top_rule.work) + (3 + 2 * k) * top_rule.work

@@ -72,7 +72,7 @@ class DBN(Layered, Generative, Reconstructing):
         *,
         epochs: int | None = None,
         wake_sleep_epochs: int | None = None,
-        k: int = 3,
+        k: int = 2,
         label_weight: float = 30.0,
         kind: str = "auto",
         types: Mapping[Any, str] | None = None,

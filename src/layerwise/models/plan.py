@@ -78,9 +78,9 @@ class Plan:
                     f"The preset {self.preset!r} needs images or other data with a layout in "
                     "space, but this is a table: try 'auto' or 'mlp'."
                 )
-            return PRESETS[self.preset].layers(size)
+            return [layer.in_list() for layer in PRESETS[self.preset].layers(size)]
         below = [] if self.bottom is None else vars(self.bottom).get("layers_", [self.bottom])
-        return [clone(layer) for layer in (*below, *self.listed)]
+        return [*map(clone, below), *(layer.in_list() for layer in self.listed)]
 
     def copy_bottom(self, network: nn.Sequential, run: Run) -> None:
         if self.bottom is None:

@@ -60,7 +60,8 @@ class Settings:
         if optimizer == "auto":
             optimizer = "muon" if self.layers == "auto" else "adamw"
         rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else adamw_rate)
-        return Schedule(epochs, self.batch_size or batch_size, rate, optimizer, weight_decay)
+        decay = 0.0 if optimizer == "sgd" else weight_decay
+        return Schedule(epochs, self.batch_size or batch_size, rate, optimizer, decay)
 
 
 def batch_size_for(rows: int, most: int) -> int:

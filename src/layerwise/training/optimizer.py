@@ -29,7 +29,7 @@ class Schedule:
     batch_size: int
     learning_rate: float
     optimizer: str = "adamw"
-    weight_decay: float = 0.0  # On matrices and kernels; plain SGD has none.
+    weight_decay: float = 0.0  # On matrices and kernels.
     momentum: float = 0.9
     decay: float = 1.0  # The power of the falling rate: noisy rules gain from longer at low rates.
     open_ended: bool = False  # More data will follow, so the rate stays constant.
@@ -82,7 +82,7 @@ def _sgd(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -
     buffers = [mean if momentum else None for mean in group.means]
     sgd(
         group.weights, gradients, buffers, fused=True, lr=rate, momentum=momentum,
-        weight_decay=0.0, dampening=0.0, nesterov=False, maximize=False,
+        weight_decay=group.decay, dampening=0.0, nesterov=False, maximize=False,
     )  # fmt: skip
 
 
