@@ -3,7 +3,19 @@ import warnings
 
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks import autoencoders, belief, images, impute, intervals, rbm, sparse, step, tables
+from benchmarks import (
+    autoencoders,
+    belief,
+    images,
+    impute,
+    intervals,
+    rbm,
+    sequences,
+    sound,
+    sparse,
+    step,
+    tables,
+)
 from benchmarks.report import Protocol
 
 BENCHMARKS = {
@@ -32,6 +44,13 @@ BENCHMARKS = {
     "presets": autoencoders.presets,
     "lasso": sparse.encoding,
     "dictionary": sparse.learning,
+    "digits": sound.official,
+    "digits-few": sound.few_labels,
+    "digits-speakers": sound.new_speakers,
+    "series": sequences.series,
+    "adding": sequences.adding,
+    "lstm-epoch": sequences.lstm_epoch,
+    "volumes": sequences.volumes,
 }
 
 parser = argparse.ArgumentParser(

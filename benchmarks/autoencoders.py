@@ -24,7 +24,7 @@ def deep(protocol: Protocol) -> None:
     X, X_test = _flat(protocol.split(mnist()))
     layers = [*map(lw.Autoencoder, (1000, 500, 250)), lw.Autoencoder(30, activation="linear")]
     stack = lw.Stack(
-        layers, epochs=2, unroll_epochs=40, random_state=protocol.seeds[0], verbose=False
+        layers, epochs=2, unroll_epochs=100, random_state=protocol.seeds[0], verbose=False
     )
     header("30 features", "Squared error", "Time")
     for name, model in {"layerwise": stack, "PCA": PCA(30)}.items():
@@ -36,8 +36,9 @@ def deep(protocol: Protocol) -> None:
 def stacked_denoising(protocol: Protocol) -> None:
     """Three denoising layers, fine-tuned with no augmentation."""
     data = protocol.split(mnist())
-    settings = {"layers": [lw.Autoencoder(1000)] * 3, "augment": False}
-    header("Three `Autoencoder(1000)`, `augment=False`", "Error", "Time")
+    layers = [lw.Autoencoder(1000, noise=0.5)] * 3
+    settings = {"layers": layers, "augment": False, "epochs": 20, "learning_rate": 0.001}
+    header("Three `Autoencoder(1000, noise=0.5)`", "Error", "Time")
     for name, pretrain in {"Pre-trained": True, "From scratch": False}.items():
         score, time = fit_and_score(data, None, protocol.seeds[0], pretrain=pretrain, **settings)
         row(name, f"{1 - score:.2%}", seconds(time))

@@ -65,6 +65,23 @@ def mnist() -> Dataset:
     return Dataset(*(read_idx(folder("mnist") / name) for name in names))
 
 
+def spoken_digits() -> tuple[Dataset, np.ndarray, np.ndarray]:
+    """With the speakers of the training clips, and of the test clips."""
+    paths = np.array(sorted(map(str, folder("fsdd").rglob("*.wav"))))
+    digit, speaker, take = np.array([Path(path).stem.split("_") for path in paths]).T
+    test = take.astype(int) < 5
+    return (
+        Dataset(paths[~test], digit[~test], paths[test], digit[test]),
+        speaker[~test],
+        speaker[test],
+    )
+
+
+def arrays(kind: str, name: str) -> Dataset:
+    parts = (np.load(folder(kind) / f"{name}-{part}.npz") for part in ("train", "test"))
+    return Dataset(*(part[key] for part in parts for key in "Xy"))
+
+
 def cifar10() -> Dataset:
     arrays = []
     for part in ("train", "test"):

@@ -115,13 +115,14 @@ def likelihood(protocol: Protocol) -> None:
 def long_run(protocol: Protocol) -> None:
     """784x500 trained at length, with the likelihood by annealing in both directions."""
     X, X_test = _sampled_pixels(protocol)
-    model, time = timed(partial(_ours, X, epochs=300, k=3, batch_size=256, learning_rate=0.005))
+    settings = {"k": 2, "batch_size": 256, "learning_rate": 0.005, "weight_decay": 0.015}
+    model, time = timed(partial(_ours, X, epochs=250, **settings))
     partition, energies = model.log_partition(steps=14_500), model.free_energy(X_test)
     # A reverse chain a row is costly, so a hundred rows give the gap, and all give the energy.
     reverse = model.score_samples(X_test[:100], reverse=True, steps=14_500) + energies[:100]
     header("784x500", "Test log-likelihood", "By reverse annealing", "Time")
     row(
-        "`epochs=300, k=3, batch_size=256, learning_rate=0.005`",
+        "layerwise, 250 epochs",
         f"{-energies.mean() - partition.value:.2f} ± {partition.error:.2f}",
         f"{reverse.mean() - energies.mean():.2f} ± {reverse.std() / 10:.2f}",
         seconds(time),

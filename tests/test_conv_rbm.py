@@ -82,7 +82,9 @@ def test_a_long_chain_gives_the_gradient_of_the_exact_likelihood_for_gaussian_un
     machine.requires_grad_(True)
     grid = torch.cartesian_prod(*[torch.linspace(-9, 9, 200)] * 2)[:, None]
     data = torch.tensor([[[0.2, 0.9]], [[0.5, 0.1]]])
-    loss = machine.free_energy(data).mean() + (-machine.free_energy(grid)).logsumexp(0)
+    loss = machine.free_energy(machine.units(data)).mean() + (-machine.free_energy(grid)).logsumexp(
+        0
+    )
     expected = torch.autograd.grad(loss / 2, list(machine.parameters()))
     ConvContrastive(machine, 20, None)(Batch(data.repeat(20_000, 1, 1)), None).backward()
     found = [parameter.grad for parameter in machine.parameters()]
@@ -106,11 +108,12 @@ def test_units_follow_the_data_and_activity_follows_its_target(digits):
 @pytest.mark.parametrize("preset", ["dbn", "conv-dbn"])
 def test_the_presets_pre_train_then_classify_and_regress(digits, preset, tmp_path):
     X, y = digits[0][:700], digits[1][:700]
-    model = lw.Classifier(preset, epochs=15, augment=False, random_state=0).fit(X, y)
-    assert model.history_.stage.iloc[0] == "pre-train"
+    stack = lw.Stack(preset, epochs=10, random_state=0).fit(X)
+    settings = {"epochs": 20, "augment": False, "random_state": 0}
+    model = lw.Classifier([stack, lw.Dense(64)], **settings).fit(X, y)
     assert model.score(digits[0][700:], digits[1][700:]) > 0.92
     model.save(tmp_path / "m")
     np.testing.assert_array_equal(lw.load(tmp_path / "m").predict_proba(X), model.predict_proba(X))
     ink = digits[0][:, :4].sum((1, 2))
-    model = lw.Regressor(preset, epochs=15, augment=False, random_state=0).fit(X[:300], ink[:300])
+    model = lw.Regressor([stack, lw.Dense(64)], **settings).fit(X, ink[:700])
     assert model.score(digits[0][700:], ink[700:]) > 0.8

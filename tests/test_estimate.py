@@ -94,7 +94,7 @@ def test_a_class_that_could_not_be_scored_widens_balanced_accuracy():
 
 
 def test_splits_are_stratified_and_keep_groups_whole():
-    labels, groups = np.repeat([0, 1, 2], [80, 40, 2]), np.arange(122) // 2
+    labels, groups = np.repeat([0, 1, 2], [80, 40, 2]), splits.Kinship(np.arange(122) // 2)
     folds, held = (
         splits.cross_validation(labels, groups, 4, 0).fold,
         splits.hold_out(labels, groups, 0.25, 0).scored,

@@ -6,10 +6,10 @@ from scipy.signal import correlate
 import layerwise as lw
 from layerwise.data.source import Batch
 from layerwise.data.spec import Block, Spec
-from layerwise.layers.autoencoder import Denoising
 from layerwise.layers.base import build
 from layerwise.layers.bins import Bins
 from layerwise.layers.committee import Committee
+from layerwise.layers.denoising import Corruption, Denoising
 from layerwise.layers.lenet import CONNECTIONS, PartialConv, Subsampling
 from layerwise.models import presets
 from layerwise.training.visible import Visible
@@ -132,10 +132,11 @@ def test_reconstruction_loss_fits_each_column_and_ignores_blanks():
 
 
 def test_autoencoder_gradient_matches_finite_differences():
-    objective = Denoising(lw.Autoencoder(3, activation="tanh").build(MIXED)[0], noise=0.0)
+    codec = lw.Autoencoder(3, activation="tanh").build(MIXED)[0]
+    objective = Denoising(codec, Corruption("mask", 0.0, MIXED), None)
     batch = Batch(torch.tensor([[0.5, -1, 1, 0, 1, 0], [2, 0, 0, 1, 0, 0]]))
     objective(batch, None).backward()
-    weight = objective.module.encoder.weight
+    weight = codec.encoder.weight
     with torch.no_grad():
         weight[1, 0] += 0.01
         above = objective(batch, None)

@@ -16,6 +16,11 @@ ESTIMATORS = [
     lw.Autoencoder(8, epochs=2),
     lw.Competitive(8, epochs=2),
     lw.RBM(8, epochs=2),
+    lw.DBN([8, 8], epochs=2, wake_sleep_epochs=1),
+    lw.ConvRBM(4, 3, epochs=1),
+    lw.ConvAutoencoder(4, epochs=1),
+    lw.SparseCoding(8, epochs=2),
+    lw.GRU(4, epochs=1),
 ]
 
 
@@ -84,7 +89,7 @@ def test_unscaled_rows_from_a_pipeline_are_never_trained_on(blobs):
 
 def test_a_failed_fit_does_not_look_fitted(blobs):
     model = lw.Classifier("cnn")
-    with pytest.raises(lw.InputError, match="needs images"):
+    with pytest.raises(lw.InputError, match="needs image or volume"):
         model.fit(*blobs)
     with pytest.raises(sklearn.exceptions.NotFittedError):
         model.predict(blobs[0])

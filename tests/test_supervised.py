@@ -209,7 +209,7 @@ def test_unlabelled_rows_from_elsewhere_put_the_estimate_in_doubt():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"layers": "resnet"}, "neither a preset"),
+        ({"layers": "resnet"}, "not a preset"),
         ({"layers": [lw.Dense(0)]}, "n_components must be"),
         ({"layers": [lw.Dense(4, "swish")]}, "activation must be"),
         ({"epochs": 0}, "epochs must be"),

@@ -9,7 +9,7 @@ from layerwise.data.kinds import learn_encoder
 
 
 def learn(frame, **settings):
-    return learn_encoder([frame], Reading(**settings))
+    return learn_encoder([frame], Reading(**settings))[0]
 
 
 def encoded(encoder, frame):
@@ -120,5 +120,5 @@ def test_scaling_survives_wild_values_and_inverts():
 
 
 def test_unlabelled_rows_may_have_their_columns_in_another_order(customers):
-    both = learn_encoder([customers[:80], customers[80:].iloc[:, ::-1]], Reading())
+    both = learn_encoder([customers[:80], customers[80:].iloc[:, ::-1]], Reading())[0]
     assert torch.equal(encoded(both, customers), encoded(learn(customers), customers))

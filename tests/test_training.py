@@ -49,7 +49,7 @@ def test_optimizer_matches_torch(name):
     ours, values = nn.Linear(4, 3, bias=False), torch.randn(8, 4)
     theirs = copy.deepcopy(ours)
     reference = (
-        torch.optim.SGD(theirs.parameters(), 0.1, momentum=0.9)
+        torch.optim.SGD(theirs.parameters(), 0.1, momentum=0.9, weight_decay=0.2)
         if name == "sgd"
         else torch.optim.AdamW(theirs.parameters(), 0.1, betas=(0.9, 0.97), weight_decay=0.2)
     )
@@ -174,11 +174,14 @@ def test_multiplications_count_each_weight_at_each_position():
     assert device.multiplications(network, Spec.of(2, 5, 5)) == 4 * 2 * 9 * 9 + 36 * 5
 
 
-@pytest.mark.parametrize("change", augment.CHANGES)
-def test_each_change_varies_by_image_and_keeps_the_input(change):
+@pytest.mark.parametrize(
+    ("kind", "change"), [(kind, name) for kind, names in augment.CHANGES.items() for name in names]
+)
+def test_each_change_varies_by_row_and_keeps_the_input(kind, change):
     torch.manual_seed(0)
-    images = torch.rand(1, 3, 16, 16).repeat(32, 1, 1, 1)
-    changed = augment.augment(images, [change])
+    shape = {"image": (3, 16, 16), "volume": (2, 12, 12, 12)}.get(kind, (41, 40))
+    images = torch.randn(shape).expand(32, *shape).clone()
+    changed = augment.augment(images, [change], Spec.of(*shape))
     assert changed.shape == images.shape
     assert len(changed.unique(dim=0)) > 1
     assert len(images.unique(dim=0)) == 1
@@ -187,7 +190,7 @@ def test_each_change_varies_by_image_and_keeps_the_input(change):
 def test_shifts_move_whole_pixels():
     image = torch.zeros(50, 1, 25, 25)
     image[:, 0, 12, 12] = 1
-    places = augment.augment(image, ["shift"]).nonzero()[:, 2:]
+    places = augment.augment(image, ["shift"], Spec.of(1, 25, 25)).nonzero()[:, 2:]
     assert len(places) == 50
     assert (places - 12).abs().max() <= 2
 

@@ -1,7 +1,7 @@
 """What every fitted model is: an encoder and a network, which save to one file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,12 +16,13 @@ from torch.nn import functional
 from layerwise import records, storage
 from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.kinds import for_kind, learn_encoder, row_count
-from layerwise.data.source import Batch, Source, TensorSource, joined
+from layerwise.data.source import Source, TensorSource, joined
 from layerwise.errors import InputError, ModelFileError
 from layerwise.files import PathLike
 from layerwise.training.device import device_of, output_shape
-from layerwise.training.inference import apply, chunk_rows
+from layerwise.training.inference import apply, by_recording
 from layerwise.training.run import HISTORY_COLUMNS, Run
+from layerwise.training.steps import Flat
 
 _ROW_BLOCK = 32
 
@@ -61,7 +62,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
 
     @property
     def _n_features_out(self) -> int:
-        return output_shape(self._up_to(), self.encoder_.spec).numel()
+        shape = output_shape(self._up_to(), self.encoder_.spec)
+        return shape[0] if self.encoder_.spec.ragged else shape.numel()
 
     def _up_to(self) -> nn.Module:
         """The part of the network that gives the features."""
@@ -88,19 +90,26 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         source = self.encoder_.encode(for_kind(X, self.encoder_.kind), type(self).__name__)
         return source, torch.arange(len(source), device=device_of(self.network_))
 
-    def _batches(self, X: Any) -> Iterator[Batch]:
-        source, rows = self._encode(X)
-        return map(source.take, rows.split(chunk_rows(self.encoder_.spec)))
+    def _padded(self, rows: Tensor) -> Tensor:
+        """Leftover rows of a matrix product take another kernel, which rounds differently."""
+        return (
+            rows if self.encoder_.spec.space else functional.pad(rows, (0, -len(rows) % _ROW_BLOCK))
+        )
 
-    def _apply(self, X: Any, function: Callable[[Tensor], Tensor]) -> np.ndarray:
+    def _apply(
+        self, X: Any, function: Callable[[Tensor], Tensor], per_window: bool = False
+    ) -> np.ndarray:
+        """A row for each of `X`: for one that was cut into windows, the mean over them."""
         (source, rows), spec = self._encode(X), self.encoder_.spec
-        # Leftover rows of a matrix product take another kernel, which rounds differently.
-        padded = rows if spec.space else functional.pad(rows, (0, -len(rows) % _ROW_BLOCK))
-        return apply(function, source, padded, spec)[: len(rows)].flatten(1).cpu().numpy()
+        padded, flat = self._padded(rows), Flat(spec.ragged)
+        outputs = apply(lambda values: flat(function(values)), source, padded, spec)[: len(rows)]
+        return by_recording(outputs, None if per_window else source.recordings).cpu().numpy()
 
     def _decode(self, features: Any, function: Callable[[Tensor], Tensor]) -> Any:
         """Features from `transform`, through `function` and the encoder's inverse."""
         check_is_fitted(self)
+        if self.encoder_.spec.ragged:
+            raise InputError("Features that are pooled over time cannot be turned back into data.")
         features = check_array(features, dtype=np.float32)
         if features.shape[1] != self._n_features_out:
             raise InputError(
@@ -115,9 +124,11 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
 def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Source, list[int]]:
     """Learn an encoder from all the parts; returns it, their rows end to end, and their lengths."""
     parts = [parts[0], *(part for part in parts[1:] if part is not None and row_count(part))]
-    encoder = reading.encoder or learn_encoder(parts, reading)
+    encoder, notes = (reading.encoder, []) if reading.encoder else learn_encoder(parts, reading)
+    for note in notes:
+        run.note(note)
     sources = [encoder.encode(for_kind(part, encoder.kind)) for part in parts]
-    return encoder, joined(sources).to(run.device), [len(source) for source in sources]
+    return encoder, joined(sources).to(run.device), [source.n_inputs for source in sources]
 
 
 def load(path: PathLike) -> Any:

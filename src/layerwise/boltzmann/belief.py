@@ -60,9 +60,12 @@ class Top(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         values = values.flatten(1)
-        if self.n_labels:
-            values = torch.cat([values, self.label_scores(values).softmax(1)], dim=1)
-        return self.machine(values)
+        if not self.n_labels:
+            return self.machine(values)
+        values = torch.cat([values, self.label_scores(values).softmax(1)], dim=1)
+        # In float32, rows of an odd width round differently with their place in the batch.
+        parts = (self.machine.scaled(values), self.machine.weight, self.machine.hidden_bias)
+        return functional.linear(*(part.double() for part in parts)).sigmoid().float()
 
     def label_scores(self, values: Tensor) -> Tensor:
         """How much each label lowers the free energy, from that with every label unit off."""

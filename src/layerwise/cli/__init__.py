@@ -25,7 +25,9 @@ app = typer.Typer(
 DataPath = Annotated[
     Path,
     Argument(
-        metavar="DATA", help="A CSV or TSV file, a .npy, .npz or IDX file, or a folder of images."
+        metavar="DATA",
+        help="A CSV or TSV file, a .npy, .npz or IDX file, "
+        "or a folder of images, sound files or CSV recordings.",
     ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]
@@ -79,7 +81,9 @@ def train(
             "The list may start with the file of a model trained without labels.",
         ),
     ] = "auto",
-    kind: Annotated[str, Option(metavar="NAME", help="table or image.")] = "auto",
+    kind: Annotated[
+        str, Option(metavar="NAME", help="table, image, series, audio or volume.")
+    ] = "auto",
     task: Annotated[
         str, Option(metavar="NAME", help="classify, regress, features or generate.")
     ] = "auto",
@@ -108,6 +112,20 @@ def train(
         int | None,
         Option(
             metavar="PIXELS", help="The working side of images; by default their own, up to 64."
+        ),
+    ] = None,
+    window: Annotated[
+        float | None,
+        Option(
+            metavar="N", help="Cut recordings into windows of N steps, or of N seconds of sound."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN|PATTERN",
+            help="Who or what each row comes from, so that the estimate holds for new ones: "
+            "a column, or a regular expression for that part of a file's path.",
         ),
     ] = None,
     epochs: Annotated[
@@ -140,15 +158,18 @@ def predict(
     data: DataPath,
     out: Output = None,
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
+    per_window: Annotated[
+        bool, Option("--per-window", help="Answer for each window of a recording.")
+    ] = False,
     keep: Keep = None,
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
 ) -> None:
-    """Write a prediction for each row or image, as CSV."""
+    """Write a prediction for each row or file, as CSV."""
     from layerwise.cli import use
 
-    use.predict(use.Job(model, data, encoding, decimal, header, out, keep or []), proba)
+    use.predict(use.Job(model, data, encoding, decimal, header, out, keep or []), proba, per_window)
 
 
 @app.command()

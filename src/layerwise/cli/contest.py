@@ -16,9 +16,11 @@ from layerwise.models.supervised import Trial
 from layerwise.models.verdict import verdict
 
 
-def fit(model: Classifier | Regressor, X: Any, y: Any, unlabeled: Any = None) -> Trial:
+def fit(
+    model: Classifier | Regressor, X: Any, y: Any, unlabeled: Any = None, groups: Any = None
+) -> Trial:
     start = time.perf_counter()
-    trial = model._fit(X, y, unlabeled)
+    trial = model._fit(X, y, unlabeled, groups)
     tell(f"Trained in {time.perf_counter() - start:.1f} s")
     return trial
 

@@ -1,6 +1,7 @@
 """`layerwise train`."""
 
 import dataclasses
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,11 @@ from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
+from layerwise.data.media import kind_of_file
 from layerwise.data.readers import Data, Dialect, Layout, Options
+from layerwise.data.table import find_column
 from layerwise.data.targets import Classes, given_labels
-from layerwise.errors import InputError, check_choice
+from layerwise.errors import InputError, check_choice, listing
 from layerwise.models import DBN, Classifier, Regressor, Stack
 from layerwise.models.layered import Layered
 
@@ -37,6 +40,8 @@ class Request:
     drop: list[str] | None
     type: list[str] | None
     size: int | None
+    window: float | None
+    group: str | None
     epochs: int | None
     time_limit: float | None
     unroll: bool
@@ -56,6 +61,7 @@ def run(request: Request) -> None:
     with about(request.data):
         types = {data.column(name): type for name, type in types.items()}
         task = _task(request, data)
+        groups = _groups(request.group, data, types)
     if test and (task == "features" or (task == "generate" and data.y is None)):
         raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
     if request.unroll and task != "features":
@@ -71,6 +77,10 @@ def run(request: Request) -> None:
         "random_state": request.seed,
         "verbose": True,
     }
+    if request.window is not None:
+        if task == "generate":
+            raise InputError("--window is not for --task generate, which models whole rows.")
+        settings["window"] = int(request.window) if request.window.is_integer() else request.window
     if task == "features":
         with about(request.data, request.unlabeled):
             stack = Stack(unroll=request.unroll, **settings).fit(data.X, X_unlabeled=more)
@@ -89,7 +99,7 @@ def run(request: Request) -> None:
         with about(request.test):
             use.check_labels(test.y, classes)
     with about(request.data, request.unlabeled):
-        trial = fit(model, data.X, y, more)
+        trial = fit(model, data.X, y, more, groups)
     _save(model, data, request.out)
     with about(request.test):
         compare(model, trial, (test.X, use.labels_for(model, test)) if test else None)
@@ -124,7 +134,10 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data 
     data = read(request.data, options)
     if request.target and not data.layout.names:
         raise InputError(f"--target names a table's column, but {request.data} is not a table.")
-    options = dataclasses.replace(options, like=data.layout, without=())
+    kind = kind_of_file(data.X[0]) if isinstance(data.X, list) else None
+    options = dataclasses.replace(
+        options, like=data.layout, without=(), kind=kind or options.kind, reads_files=bool(kind)
+    )
     more = (
         request.unlabeled
         and read(request.unlabeled, dataclasses.replace(options, needs_target=False)).X
@@ -147,6 +160,30 @@ def _types(request: Request) -> dict[str, str]:
             raise InputError(f"--type needs COLUMN=TYPE, such as zip=category; got {word!r}.")
         types[name] = type.strip()
     return types
+
+
+def _groups(name: str | None, data: Data, types: dict[str, str]) -> pd.Series | None:
+    """Each readable row's group. A table's column of groups is marked as no feature in `types`."""
+    if name is None:
+        return None
+    if not isinstance(data.X, list) or find_column(name, list(data.cells)) is not None:
+        types[data.column(name)] = "group"
+        return data.cells[data.column(name)].iloc[data.readable]
+    try:
+        pattern = re.compile(name)
+    except re.error as error:
+        raise InputError(
+            f"--group {name!r} is no column, and no regular expression ({error})."
+        ) from None
+    paths = [Path(path).as_posix() for path in data.cells[data.key].iloc[data.readable]]
+    matches = [pattern.search(path) for path in paths]
+    if None in matches:
+        raise InputError(
+            f"--group {name!r} is no column, and does not match {paths[matches.index(None)]}."
+        )
+    groups = pd.Series([match.group(min(1, pattern.groups)) for match in matches if match])
+    tell(f"Groups: {listing(groups.unique(), 12)}")
+    return groups
 
 
 def _task(request: Request, data: Data) -> str:

@@ -14,6 +14,7 @@ import pandas as pd
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell, write_csv
 from layerwise.data.readers import Data, Dialect, Layout, Options
+from layerwise.data.series import SeriesEncoder
 from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
@@ -37,17 +38,21 @@ class Job:
     keep: Sequence[str] = ()
 
 
-def predict(job: Job, proba: bool) -> None:
+def predict(job: Job, proba: bool, per_window: bool) -> None:
     check_output(job.out, (job.model, job.data))
     model = _supervised(job.model)
     if proba and isinstance(model, Regressor):
         raise InputError(f"--proba is for classes, but {job.model} predicts a number.")
     data = _read_for(model, job)
     with about(job.data):
+        if per_window and isinstance(model, DBN):
+            raise InputError("A DBN does not cut its input into windows.")
+        windows = model.windows(data.X) if per_window else None
+        how = {"per_window": True} if per_window else {}
         if isinstance(model, Regressor):
-            columns = {"prediction": model.predict(data.X)}
+            columns = {"prediction": model.predict(data.X, **how)}
         else:
-            chosen, probabilities = model._answers(data.X)
+            chosen, probabilities = model._answers(data.X, **how)
             probabilities = probabilities.round(6)
             columns = {
                 "prediction": model.classes_.astype(object)[chosen],
@@ -58,7 +63,10 @@ def predict(job: Job, proba: bool) -> None:
                     f"p_{name}": column
                     for name, column in zip(model.classes_, probabilities.T, strict=True)
                 }
-        write_csv(_keyed(pd.DataFrame(columns), data, job.keep), job.out)
+        results = pd.DataFrame(columns)
+        if windows is not None:
+            results = pd.concat([windows, results], axis=1).set_index("row")
+        write_csv(_keyed(results, data, job.keep), job.out)
 
 
 def evaluate(job: Job, target: str | None, as_json: bool) -> None:
@@ -136,14 +144,18 @@ def _supervised(path: Path) -> Predictor:
 
 def _read_for(model: Any, job: Job, target: str | None = None, needs_target: bool = False) -> Data:
     encoder = model.encoder_
-    columns = encoder.columns if isinstance(encoder, TableEncoder) and encoder.named else ()
+    table = encoder.table if isinstance(encoder, SeriesEncoder) else encoder
+    columns = table.columns if isinstance(table, TableEncoder) and table.named else ()
     like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
-    guessed_id = next((column.name for column in columns if column.type == "id"), None)
+    guessed_id = next((c.name for type in ("id", "group") for c in columns if c.type == type), None)
     like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
     if vars(model).get("target_"):
         target = target or model.target_.name
     dialect = Dialect(job.encoding, job.decimal, job.header)
-    data = read(job.data, Options(target, needs_target, encoder.kind, dialect, like))
+    data = read(
+        job.data,
+        Options(target, needs_target, encoder.kind, dialect, like, reads_files=table is None),
+    )
     if (
         encoder.kind == "image"
         and isinstance(data.X, pd.DataFrame)
@@ -156,7 +168,10 @@ def _read_for(model: Any, job: Job, target: str | None = None, needs_target: boo
 
 
 def _keyed(results: pd.DataFrame, data: Data, keep: Sequence[str]) -> pd.DataFrame:
-    """A row for every input, readable or not, after its key and the columns to keep."""
+    """The results of every input, readable or not, after its key and the columns to keep.
+
+    Their index counts the readable inputs.
+    """
     wanted = filter(None, (data.key, data.layout.id_column))
     names = [
         data.column(name) for name in wanted if find_column(name, list(data.cells)) is not None
@@ -165,7 +180,7 @@ def _keyed(results: pd.DataFrame, data: Data, keep: Sequence[str]) -> pd.DataFra
     if not names and "row" not in keys:
         keys.insert(0, "row", keys.index + 1)
     keys = keys.rename(columns={name: f"{name}_input" for name in results})
-    return pd.concat([keys, results.set_axis(data.readable).reindex(keys.index)], axis=1)
+    return keys.join(results.set_axis(data.readable[results.index]))
 
 
 def _without_nan(value: Any) -> Any:

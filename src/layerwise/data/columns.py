@@ -11,11 +11,12 @@ from layerwise.errors import InputError, check_choice, listing, warn
 from layerwise.records import saved
 
 DATE_TYPES = ("date", "date-dmy", "date-mdy")
-UNUSED_TYPES = ("id", "text", "drop", "empty")
-TYPES = ("number", "category", *DATE_TYPES, "id", "text", "drop")
+UNUSED_TYPES = ("id", "group", "text", "drop", "empty")
+TYPES = ("number", "category", *DATE_TYPES, "id", "group", "text", "drop")
 
 MOST_LEVELS = 256
 _FEW_LEVELS = 32  # Up to this many, even a level that was seen once is kept.
+_FEWEST_GROUPS = 12
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _ID_NAME = re.compile(
     r"(?i:^(?:id|index|key|row|no\.?|#|(?:row|record|serial)[ _]?(?:no|number)|unnamed: 0|)$"
@@ -125,6 +126,19 @@ def learn_column(name: str, cells: pd.Series, type: str | None, may_be_id: bool)
             f"Give it the type 'category' if its values are categories."
         )
     return Column(name, type, stray)
+
+
+def guess_group(table: pd.DataFrame, names: list[str], types: dict[int, str]) -> dict[int, str]:
+    """The first column that is named as an ID, and has many values that each come several times.
+
+    With few values, a column such as `type_id` is a category.
+    """
+    for position, name in enumerate(names):
+        if position not in types and _ID_NAME.search(name):
+            codes, words = read.factorize(table.iloc[:, position])
+            if _FEWEST_GROUPS <= len(words) <= 0.9 * (codes >= 0).sum():
+                return {position: "group"}
+    return {}
 
 
 def _parse(name: str, type: str, words: np.ndarray) -> np.ndarray:

@@ -94,6 +94,9 @@ def _rows(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
 def _title_lines(rows: dict[int, list[str]]) -> list[int]:
     lines = list(rows)[:_SNIFFED_LINES]
     filled = np.array([sum(bool(cell.strip()) for cell in rows[line]) for line in lines])
+    filled += [
+        not rows[line][0].strip() and all(rows[line][1:]) for line in lines
+    ]  # An unnamed index.
     return lines[: int(np.argmax(filled > np.median(filled) / 2))]
 
 

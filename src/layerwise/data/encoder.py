@@ -13,6 +13,8 @@ from layerwise.errors import InputError
 
 # "probabilities" keeps a table that is all in [0, 1] as it is, for layers that model it as such.
 ScalingRule = Literal["standard", "probabilities", "none"]
+# Whether the layers need sequences of "one" length, take "any", or take them "as given" at fit.
+LengthRule = Literal["one", "any", "as given"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Reading:
     size: int | None = None
     flag_blanks: bool = False  # That a cell is blank can say something about a label.
     scaling: ScalingRule = "standard"
+    window: float | None = None
+    cuts_windows: bool = True  # Whether long recordings are cut when no window is given.
+    lengths: LengthRule = "one"
+    flat_is_series: bool = False  # For a convolution on its own, which cannot read a table.
+    wants_steps: bool = False  # For recurrent layers, which cannot read images.
     encoder: "Encoder | None" = None  # Of a fitted bottom: it leaves nothing to be guessed.
 
 
@@ -40,6 +47,10 @@ class Encoder(ABC):
 
     @property
     def feature_names_in(self) -> np.ndarray | None:
+        return None
+
+    def groups(self, data: Any) -> np.ndarray | None:
+        """The group of each row, if the data itself names them."""
         return None
 
     @abstractmethod

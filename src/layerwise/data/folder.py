@@ -1,11 +1,11 @@
-"""A folder of images whose subfolders are the classes and whose loose files are unlabelled."""
+"""A folder of files whose subfolders are the classes and whose loose files are unlabelled."""
 
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from layerwise.data.kinds import is_image_path
+from layerwise.data.media import NOUNS, SUFFIXES, kind_of_file
 from layerwise.errors import InputError, listing
 
 _UNLABELLED = ("unsorted", "unlabeled", "unlabelled")
@@ -14,27 +14,33 @@ _CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "__pycache__")
 
 
 def read_folder(
-    root: Path, without: Sequence[Path] = ()
+    root: Path, kind: str, without: Sequence[Path] = ()
 ) -> tuple[list[str], list[str | None], list[str]]:
-    """The images in order of their paths, the label of each, and notes on what was passed over.
+    """The files in order of their paths, the label of each, and notes on what was passed over.
 
+    Only those of one kind are read: for "auto", of the commonest.
     Folders in `without` are read elsewhere, as unlabelled or test data, and are never a class.
     """
-    paths: list[str] = []
-    labels: list[str | None] = []
-    notes, others = [], Counter[str]()
+    found: list[tuple[str, str | None]] = []
+    notes = []
     seen = {root.resolve(), *(folder.resolve() for folder in without)}
     for entry in _entries(root):
         label = entry.name if entry.is_dir() else None
         if label and label.strip().lower() in _UNLABELLED and Path(entry).resolve() not in seen:
             notes.append(f"The folder {label!r} is read as unlabelled, not as a class")
             label = None
-        for path in _files(entry, seen):
-            if is_image_path(path):
-                paths.append(path)
-                labels.append(label)
-            else:
-                others[Path(path).suffix.lower() or "no extension"] += 1
+        found += [(path, label) for path in _files(entry, seen)]
+    if kind not in SUFFIXES:
+        # A folder of pictures may keep a table of measurements beside each.
+        counts = Counter(kind_of_file(path) for path, _ in found)
+        kind = max(SUFFIXES, key=lambda name: counts[name] * (1 if name == "series" else 2))
+    paths = [path for path, _ in found if kind_of_file(path) == kind]
+    labels = [label for path, label in found if kind_of_file(path) == kind]
+    others = Counter(
+        Path(path).suffix.lower() or "no extension"
+        for path, _ in found
+        if kind_of_file(path) != kind
+    )
     if len(classes := set(labels) - {None}) > 1 and {str(c).lower() for c in classes} <= _SPLITS:
         raise InputError(
             f"The folders in {root} look like parts of a data set, not classes: "
@@ -43,9 +49,10 @@ def read_folder(
     passed_over = listing(f"{count:,} {suffix}" for suffix, count in others.most_common())
     if not paths:
         raise InputError(
-            f"{root} holds no images" + (f", only other files: {passed_over}." if others else ".")
+            f"{root} holds no {NOUNS[kind]}"
+            + (f", only other files: {passed_over}." if others else ".")
         )
-    return paths, labels, notes + [f"Not images, and not read: {passed_over}"] * bool(others)
+    return paths, labels, notes + [f"Not {NOUNS[kind]}, and not read: {passed_over}"] * bool(others)
 
 
 def _entries(folder: os.PathLike[str]) -> list[os.DirEntry[str]]:

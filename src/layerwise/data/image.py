@@ -1,12 +1,9 @@
 """The encoder for images: arrays or files of any size and depth, brought to one stored form."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, ClassVar, final
 
 import numpy as np
@@ -14,7 +11,9 @@ import torch
 from torch.nn import functional
 
 from layerwise.data.encoder import Encoder, Reading
-from layerwise.data.pixels import Pixels, UnreadableImage, read_pixels
+from layerwise.data.intensity import check_scale, intensity_range
+from layerwise.data.media import each, is_path, spaced
+from layerwise.data.pixels import Pixels, read_pixels
 from layerwise.data.source import Source, TensorSource
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count
@@ -22,7 +21,6 @@ from layerwise.records import saved
 
 LARGEST_GUESSED_SIDE = 64
 _SURVEYED = 256  # Images that are looked at to choose the stored form.
-_SMALL_FILE_BYTES = 20_000
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DEEP_PER_BYTE = 257  # 65,535 / 255
 
@@ -50,7 +48,7 @@ class ImageEncoder(Encoder):
         zoom = side / math.sqrt(height * width)
         zoom = zoom if reading.size else min(zoom, 1)
         shape = (_channel_count(seen), max(1, round(height * zoom)), max(1, round(width * zoom)))
-        low, high = _intensity_range([_convert(pixels.values, dtype) for pixels in seen])
+        low, high = intensity_range([_convert(pixels.values, dtype) for pixels in seen])
         given = parts[0].shape[1:] if isinstance(parts[0], np.ndarray) else ()
         return cls(shape, dtype, low, high, given)
 
@@ -59,6 +57,7 @@ class ImageEncoder(Encoder):
         return Spec.of(
             *self.shape,
             unit="binary" if self.dtype == "uint8" or (self.low, self.high) == (0, 1) else "real",
+            kind=self.kind,
         )
 
     @property
@@ -74,13 +73,13 @@ class ImageEncoder(Encoder):
             size = max(self.shape[1:])
             if isinstance(data[0], np.ndarray):
                 self._check_scale(np.concatenate([np.ravel(image) for image in data[:16]]))
-            parts = _each(data, lambda item: self._stored(_pixels(item, size).values[None], item))
+            parts = each(data, lambda item: self._stored(_pixels(item, size).values[None], item))
         stored = torch.from_numpy(np.concatenate(parts))
         return TensorSource(stored, low=self.low, gain=1 / (self.high - self.low))
 
     def _stored(self, images: np.ndarray, origin: Any) -> np.ndarray:
         channels, given = self.shape[0], images.shape[1]
-        origin = origin if isinstance(origin, str | os.PathLike) else "An image"
+        origin = origin if is_path(origin) else "An image"
         if images.dtype.kind == "f":
             if np.isinf(images).any():
                 raise InputError(f"{origin} holds infinite pixel values.")
@@ -101,18 +100,7 @@ class ImageEncoder(Encoder):
         return images if images.shape[1] == channels else np.repeat(images, channels, axis=1)
 
     def _check_scale(self, sample: np.ndarray) -> None:
-        """Catch images that were divided by 255 for training or for prediction, not both."""
-        sample = sample[np.isfinite(sample)]
-        if not sample.size or sample.min() < 0 or self.low < 0:
-            return
-        too_dim = self.high >= 8 and sample.max() <= 1 and (sample % 1.0).any()
-        too_bright = self.dtype == "float32" and sample.mean() > 10 * self.high
-        if too_dim or too_bright:
-            raise InputError(
-                f"These images have values from {sample.min():.3g} to {sample.max():.3g}, "
-                f"but those in training went from {self.low:.3g} to {self.high:.3g}: "
-                "scale them as in training."
-            )
+        check_scale(sample, self.low, self.high, "images", is_bounded=self.dtype != "float32")
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         images = values.reshape(-1, *self.shape) * (self.high - self.low) + self.low
@@ -141,30 +129,8 @@ class ImageEncoder(Encoder):
         ]
 
 
-def unreadable_images(paths: Sequence[Any]) -> dict[int, str]:
-    """The position of each file that cannot be read, with the reason."""
-
-    def problem(path: Any) -> str | None:
-        try:
-            read_pixels(path, 1)
-        except UnreadableImage as error:
-            return str(error)
-        return None
-
-    return {i: reason for i, reason in enumerate(_each(paths, problem)) if reason is not None}
-
-
-def _each(items: Sequence[Any], function: Any) -> list[Any]:
-    """Decoders release the interpreter lock, but on small files threads only fight over it."""
-    first = Path(items[0]) if isinstance(items[0], str | os.PathLike) else None
-    if not (first and first.is_file() and first.stat().st_size > _SMALL_FILE_BYTES):
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(function, items))
-
-
 def _pixels(item: Any, at_least: int) -> Pixels:
-    if isinstance(item, str | os.PathLike):
+    if is_path(item):
         return read_pixels(item, at_least)
     image = np.asarray(item)
     if image.ndim < 2:
@@ -176,7 +142,7 @@ def _pixels(item: Any, at_least: int) -> Pixels:
 def _survey(part: Any, side: int) -> Iterator[Pixels]:
     """Evenly spaced images, thinned so that large ones do not fill the memory."""
     part = _channels_first(part) if isinstance(part, np.ndarray) else part
-    chosen = [part[i] for i in np.unique(np.linspace(0, len(part) - 1, _SURVEYED).astype(int))]
+    chosen = spaced(part, _SURVEYED)
 
     def thinned(item: Any) -> Pixels:
         values, size = (
@@ -185,7 +151,7 @@ def _survey(part: Any, side: int) -> Iterator[Pixels]:
         step = max(1, min(values.shape[1:]) // 256)
         return Pixels(values[:, ::step, ::step].copy(), size)
 
-    return iter(_each(chosen, thinned))
+    return iter(each(chosen, thinned))
 
 
 def _channels_first(images: np.ndarray) -> np.ndarray:
@@ -231,14 +197,3 @@ def _channel_count(seen: list[Pixels]) -> int:
 
     counts = Counter(count(pixels.values) for pixels in seen)
     return max(counts, key=lambda channels: (channels > 1, counts[channels]))
-
-
-def _intensity_range(images: list[np.ndarray]) -> tuple[float, float]:
-    values = np.concatenate([image.ravel() for image in images])
-    values = values[np.isfinite(values)]
-    low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
-    if values.dtype == np.uint8:
-        return 0.0, high if 0 < high < 64 else 255.0
-    if low >= 0 and 0.25 < high <= 1:
-        return 0.0, 1.0
-    return low, high if high > low else low + 1

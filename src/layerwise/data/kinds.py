@@ -1,8 +1,6 @@
 """Telling what kind of data `X` is, and learning its encoder."""
 
-import os
 from collections.abc import Sequence, Sized
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,30 +9,40 @@ import torch
 from PIL import Image
 from scipy import sparse
 
+from layerwise.data.audio import AudioEncoder
 from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.image import ImageEncoder
-from layerwise.data.pixels import IMAGE_SUFFIXES
+from layerwise.data.media import NOUNS, is_path, kind_of_file
+from layerwise.data.series import SeriesEncoder
 from layerwise.data.table import TableEncoder
+from layerwise.data.volume import VolumeEncoder
 from layerwise.errors import InputError, check_choice
 
-_ENCODERS: dict[str, type[TableEncoder | ImageEncoder]] = {
+_ENCODERS: dict[str, Any] = {
     "table": TableEncoder,
     "image": ImageEncoder,
+    "series": SeriesEncoder,
+    "audio": AudioEncoder,
+    "volume": VolumeEncoder,
 }
 KINDS = tuple(_ENCODERS)
 
+_LEAST_SIDE = 8  # An axis shorter than this is one of channels.
+_MOST_CHANNELS = 16
+
 
 def plain(data: Any, kind: str = "auto") -> Any:
-    """`X` as a DataFrame, an array, a sparse matrix, or a list of paths or of single images."""
+    """`X` as a DataFrame, an array, a sparse matrix, or a list of paths or of single examples."""
     if isinstance(data, torch.Tensor):
         data = data.detach().cpu()
         return (data.float() if data.dtype == torch.bfloat16 else data).numpy()
-    if isinstance(data, str | os.PathLike):
-        raise InputError(f"X must be the data itself, or a list of image files; got {data!r}.")
+    if is_path(data):
+        raise InputError(f"X must be the data itself, or a list of files; got {data!r}.")
     if sparse.issparse(data):
-        return data.toarray() if kind == "image" else data
+        return data if kind in ("auto", "table") else data.toarray()
     if isinstance(data, pd.DataFrame):
-        if kind != "image":
+        lists_files = data.shape[1] == 1 and len(data) and kind_of_file(data.iloc[0, 0])
+        if kind in ("auto", "table") or (kind == "series" and not lists_files):
             return data
         data = data.iloc[:, 0] if data.shape[1] == 1 else data
     if not isinstance(data, list | tuple):
@@ -43,39 +51,80 @@ def plain(data: Any, kind: str = "auto") -> Any:
             return data
     if len(data) == 0:
         raise InputError("X has no rows.")
-    if is_image_path(data[0]) or isinstance(data[0], Image.Image):
-        return list(data)
-    if np.ndim(data[0]) >= 2:
-        images = [np.asarray(image) for image in data]
-        return np.stack(images) if len({(i.shape, i.dtype) for i in images}) == 1 else images
-    array = np.asarray(data)
-    return np.asarray(data, dtype=object) if array.dtype.kind == "U" else array
+    return _from_items(list(data))
+
+
+def _from_items(items: list[Any]) -> Any:
+    if kind_of_file(items[0]) or isinstance(items[0], Image.Image | pd.DataFrame):
+        return items
+    if np.ndim(items[0]) >= 2:
+        arrays = [np.asarray(item) for item in items]
+        return np.stack(arrays) if len({(a.shape, a.dtype) for a in arrays}) == 1 else arrays
+    if np.ndim(items[0]) == 1 and len({np.size(item) for item in items}) > 1:
+        return items
+    array = np.asarray(items)
+    return np.asarray(items, dtype=object) if array.dtype.kind == "U" else array
 
 
 def row_count(data: Any) -> int:
-    return (
-        data.shape[0]
-        if sparse.issparse(data)
-        else len(data if isinstance(data, Sized) else np.asarray(data))
-    )
+    if sparse.issparse(data):
+        return data.shape[0]
+    return len(data if isinstance(data, Sized) else np.asarray(data))
 
 
-def is_image_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike) and Path(value).suffix.lower() in IMAGE_SUFFIXES
+def guess_kind(data: Any) -> tuple[str, str | None]:
+    """The likeliest kind of plain data, and another that its shape would allow."""
+    if not isinstance(data, list) and data.ndim <= 2:
+        return "table", None
+    if not len(data) or isinstance(first := data[0], Image.Image):
+        return "image", None
+    if is_path(first) or isinstance(first, pd.DataFrame) or np.ndim(first) == 1:
+        return kind_of_file(first) or "series", None
+    if first.ndim > 3:
+        return "volume", None
+    if first.ndim == 3:
+        is_cube = len(set(first.shape)) == 1 and len(first) >= _LEAST_SIDE
+        channels = min(first.shape[0], first.shape[2])
+        if is_cube or channels >= _MOST_CHANNELS:
+            return "volume", "image"
+        return "image", "volume" if channels > 4 else None
+    if _look_like_series(data):
+        return "series", "image"
+    return "image", "series"
 
 
-def learn_encoder(parts: Sequence[Any], reading: Reading) -> Encoder:
-    """One encoder for several parts of the data, such as the labelled and the unlabelled rows."""
+def _look_like_series(data: Any) -> bool:
+    """Of rows that have two axes: steps and channels, or height and width."""
+    shapes = np.array([np.shape(item)[:2] for item in data[:200]])
+    steps, channels = np.median(shapes, axis=0)
+    if np.ptp(shapes[:, 1]) or data[0].dtype.name in ("uint8", "bool"):
+        return bool(channels == 1 or (channels < _LEAST_SIDE <= steps / 2))
+    is_padded = any(np.isnan(item[-1]).all() for item in data[:200] if item.dtype.kind == "f")
+    is_long = steps > (1 if channels < _LEAST_SIDE else 2.5) * channels
+    return bool(np.ptp(shapes[:, 0]) or is_padded or is_long)
+
+
+def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list[str]]:
+    """One encoder for all the parts, such as labelled and unlabelled rows; and notes on it."""
     check_choice("kind", reading.kind, ("auto", *KINDS))
-    kind = reading.kind
+    kind, notes = reading.kind, []
     if kind == "auto":
-        first = plain(parts[0])
-        kind = "image" if isinstance(first, list) or first.ndim > 2 else "table"
-    return _ENCODERS[kind].learn([for_kind(part, kind) for part in parts], reading)
+        kind, other = guess_kind(plain(parts[0]))
+        if kind == "table" and reading.flat_is_series:
+            kind, other = "series", "image"
+        if reading.wants_steps and "series" in (other, kind) and kind != "table":
+            kind, other = "series", None
+        if other:
+            notes = [f"Each row is read as {kind} data; kind={other!r} would fit its shape too"]
+    if reading.window is not None and kind not in ("series", "audio"):
+        raise InputError(f"window cuts series and sound, but this is {kind} data.")
+    return _ENCODERS[kind].learn([for_kind(part, kind) for part in parts], reading), notes
 
 
 def for_kind(data: Any, kind: str) -> Any:
     data = plain(data, kind)
+    if isinstance(data, list) and (given := kind_of_file(data[0])) not in (None, kind):
+        raise InputError(f"This needs {kind} data, but these are {NOUNS[str(given)]}.")
     if kind == "table" and isinstance(data, list):
-        raise InputError("A table is needed here, but these are images.")
+        raise InputError("A table is needed here, but these rows differ in shape.")
     return data.reshape(len(data), -1) if kind == "table" and data.ndim > 2 else data

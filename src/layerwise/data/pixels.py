@@ -7,27 +7,10 @@ import numpy as np
 import tifffile
 from PIL import Image, ImageOps
 
-from layerwise.errors import InputError
+from layerwise.data.media import TIFF_SUFFIXES, UnreadableFile
 from layerwise.files import PathLike
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
-_TIFF_SUFFIXES = (".tif", ".tiff")
-IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".bmp",
-    ".gif",
-    ".webp",
-    ".pgm",
-    ".ppm",
-    *_TIFF_SUFFIXES,
-)
-
-
-class UnreadableImage(InputError):
-    pass
 
 
 class Pixels(NamedTuple):
@@ -38,10 +21,7 @@ class Pixels(NamedTuple):
 def read_pixels(path: PathLike, at_least: int) -> Pixels:
     """A JPEG is decoded at a fraction of its size if that leaves `at_least` pixels a side."""
     try:
-        if (
-            Path(path).suffix.lower() in _TIFF_SUFFIXES
-            and (values := _scientific(path)) is not None
-        ):
+        if Path(path).suffix.lower() in TIFF_SUFFIXES and (values := _scientific(path)) is not None:
             return Pixels(values, values.shape[1:])
         with Image.open(path, formats=_FORMATS) as file:
             full_side = max(file.size)
@@ -53,7 +33,7 @@ def read_pixels(path: PathLike, at_least: int) -> Pixels:
         return Pixels(values, (round(height * factor), round(width * factor)))
     except Exception as error:  # Decoders raise all sorts on damaged files.
         reason = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise UnreadableImage(f"{path} cannot be read as an image ({reason}).") from error
+        raise UnreadableFile(f"{path} cannot be read as an image ({reason}).") from error
 
 
 def _channels(image: Image.Image) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Whatever `DATA` names, as rows, labels and a key for each row."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,14 +13,21 @@ from layerwise.data.arrays import is_array_file, read_arrays
 from layerwise.data.cells import BLANK_WORDS, word
 from layerwise.data.delimited import read_delimited, starts_with_header
 from layerwise.data.folder import read_folder
-from layerwise.data.image import unreadable_images
-from layerwise.data.kinds import is_image_path
+from layerwise.data.media import NOUNS, kind_of_file, unreadable
 from layerwise.data.notation import plain_numbers
+from layerwise.data.pixels import read_pixels
+from layerwise.data.recordings import read_recording
+from layerwise.data.sound import read_sound
 from layerwise.data.table import find_column
 from layerwise.errors import InputError, listing
 from layerwise.records import saved
 
 _NOT_READ = (".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".zip", ".gz", ".safetensors")
+_FILE_READERS: dict[str, Callable[[Any], Any]] = {
+    "image": lambda path: read_pixels(path, 1),
+    "audio": read_sound,
+    "series": read_recording,
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +60,7 @@ class Options:
     dialect: Dialect = Dialect()
     like: Layout = Layout()
     without: Sequence[Path] = ()
+    reads_files: bool = False  # Whether each example in training was a file.
 
 
 @dataclass
@@ -84,28 +92,39 @@ class Data:
 
 def read_data(path: Path, options: Options) -> Data:
     if path.is_dir():
-        paths, labels, notes = read_folder(path, options.without)
+        paths, labels, notes = read_folder(path, options.kind, options.without)
         y = pd.Series(labels, index=pd.Index(paths, name="file"), dtype=object)
         data = Data(paths, y, pd.DataFrame({"path": paths}), "path", notes)
-    elif is_image_path(path):
+    elif kind_of_file(path) in ("image", "audio") or _is_one_recording(path, options):
         data = Data([str(path)], None, pd.DataFrame({"path": [str(path)]}), "path")
     elif is_array_file(path):
         data = _array_data(path)
     elif path.suffix.lower() in _NOT_READ and path.exists():
         raise InputError(
             f"{path} is a {path.suffix} file; data is read from CSV, TSV, .npy, .npz "
-            "and IDX files, and folders of images."
+            "and IDX files, and folders of images, sound files or CSV recordings."
         )
     else:
         data = _table_data(path, options)
     if isinstance(data.X, list):
-        data.unreadable = unreadable_images(data.X)
+        kind = Counter(map(kind_of_file, data.X)).most_common()[0][0] or "image"
+        data.unreadable = unreadable(data.X, _FILE_READERS[kind])
         if len(data.unreadable) == len(data.X):
-            raise InputError(f"No image in {path} can be read: {data.unreadable[0]}")
+            raise InputError(
+                f"None of the {NOUNS[kind]} in {path} can be read: {data.unreadable[0]}"
+            )
         data.X = [data.X[row] for row in data.readable]
         data.y = None if data.y is None else data.y.iloc[data.readable]
         data.numeric_y = None if data.numeric_y is None else data.numeric_y.iloc[data.readable]
     return data
+
+
+def _is_one_recording(path: Path, options: Options) -> bool:
+    """To a model that was trained on files, a CSV file is one of them unless it lists others."""
+    if not (options.reads_files and options.kind == "series" == kind_of_file(path)):
+        return False
+    cells = read_delimited(path, options.dialect.encoding).frame.iloc[-1]
+    return not any(kind_of_file(cell.strip()) for cell in cells)
 
 
 def _array_data(path: Path) -> Data:
@@ -161,11 +180,11 @@ def _table_data(path: Path, options: Options) -> Data:
     if like.path_column and find_column(like.path_column, list(X)) is not None:
         data.key = data.column(like.path_column)
     elif options.kind != "table":
-        listed = (name for name in X if _lists_images(X[name], path.parent, options.kind))
+        listed = (name for name in X if _lists_files(X[name], path.parent, options.kind))
         data.key = next(listed, None)
     if data.key is not None:
         data.X = [str(_located(cell, path.parent)) for cell in frame[data.key]]
-        data.notes.append(f"Column {data.key!r} lists the images; no other column is a feature")
+        data.notes.append(f"Column {data.key!r} lists the files; no other column is a feature")
     data.layout = Layout(
         tuple(frame), has_header, sheet.delimiter, decimal, data.key, like.id_column
     )
@@ -194,11 +213,11 @@ def _named(path: Path, frame: pd.DataFrame, options: Options) -> tuple[pd.DataFr
     return frame.set_axis(names, axis=1), has_header
 
 
-def _lists_images(column: pd.Series, folder: Path, kind: str) -> bool:
-    """A table of measurements may name pictures that are nowhere at hand."""
-    names = [cell for cell in column.iloc[:20] if is_image_path(cell.strip())]
+def _lists_files(column: pd.Series, folder: Path, kind: str) -> bool:
+    """A table of measurements may name files that are nowhere at hand."""
+    names = [cell for cell in column.iloc[:20] if kind_of_file(cell.strip())]
     return 2 * len(names) > len(column.iloc[:20]) and (
-        kind == "image" or any(_located(n, folder).is_file() for n in names)
+        kind in ("image", "audio") or any(_located(n, folder).is_file() for n in names)
     )
 
 

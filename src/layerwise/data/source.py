@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple, final
 
 import torch
@@ -11,14 +12,19 @@ from torch import Tensor
 class Batch(NamedTuple):
     values: Tensor
     blanks: Tensor | None = None  # True where a value was missing and has been filled in.
-    lengths: Tensor | None = None  # The true length of each row, if rows are padded.
 
     def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
-        blanks, lengths = (None if part is None else function(part) for part in self[1:])
-        return Batch(function(self.values), blanks, lengths)
+        return Batch(function(self.values), None if self.blanks is None else function(self.blanks))
 
 
 class Source(ABC):
+    lengths: Tensor | None = None  # Of each row, if rows are sequences.
+    recordings: Tensor | None = None  # Which input each row is a window of, if any was cut.
+
+    @property
+    def n_inputs(self) -> int:
+        return len(self) if self.recordings is None else int(self.recordings[-1]) + 1
+
     @abstractmethod
     def __len__(self) -> int: ...
 
@@ -29,6 +35,17 @@ class Source(ABC):
     def to(self, device: torch.device) -> "Source":
         """The same rows, kept on the device if that is possible and they fit."""
         return self
+
+    def followed_by(self, other: "Source") -> "Source":
+        """These rows, then those of another source from the same encoder."""
+
+        def gather(rows: Tensor) -> Batch:
+            is_own = rows < len(self)
+            parts = [self.take(rows[is_own]), other.take(rows[~is_own] - len(self))]
+            order = (~is_own).argsort(stable=True).argsort()
+            return _concatenate(parts).map(lambda part: part[order])
+
+        return ComputedSource(len(self) + len(other), gather)
 
     def subset(self, rows: Tensor) -> "Source":
         return ComputedSource(len(rows), lambda part: self.take(rows[part]))
@@ -56,10 +73,18 @@ class TensorSource(Source):
         return Batch(values, None if self.blanks is None else _select(self.blanks, rows))
 
     def to(self, device: torch.device) -> Source:
-        if device.type == "cuda" and self.values.nbytes > torch.cuda.mem_get_info(device)[0] / 2:
+        if not fits_on(device, self.values):
             return self
         blanks = None if self.blanks is None else self.blanks.to(device)
         return TensorSource(self.values.to(device), blanks, self.low, self.gain)
+
+    def followed_by(self, other: Source) -> Source:
+        if not isinstance(other, TensorSource) or self.values.dtype != other.values.dtype:
+            return super().followed_by(other)
+        parts = [
+            Batch(s.values, s.blanks).map(lambda p: p.to(self.values.device)) for s in (self, other)
+        ]
+        return TensorSource(*_concatenate(parts), self.low, self.gain)
 
 
 @final
@@ -78,24 +103,11 @@ class ComputedSource(Source):
 
 def joined(sources: Sequence[Source]) -> Source:
     """The rows of several sources from one encoder, end to end."""
-    if len(sources) == 1:
-        return sources[0]
-    stored = [source for source in sources if isinstance(source, TensorSource)]
-    if len(stored) == len(sources) and len({(s.low, s.gain, s.values.dtype) for s in stored}) == 1:
-        values, blanks, _ = _concatenate([Batch(s.values, s.blanks) for s in stored])
-        return TensorSource(values, blanks, stored[0].low, stored[0].gain)
+    return reduce(lambda first, second: first.followed_by(second), sources)
 
-    def gather(rows: Tensor) -> Batch:
-        start, parts, positions = 0, [], []
-        for source in sources:
-            inside = ((rows >= start) & (rows < start + len(source))).nonzero()[:, 0]
-            parts.append(source.take(rows[inside] - start))
-            positions.append(inside)
-            start += len(source)
-        order = torch.cat(positions).argsort()
-        return _concatenate(parts).map(lambda part: part[order])
 
-    return ComputedSource(sum(map(len, sources)), gather)
+def fits_on(device: torch.device, values: Tensor) -> bool:
+    return device.type != "cuda" or values.nbytes <= torch.cuda.mem_get_info(device)[0] / 2
 
 
 def _concatenate(parts: Sequence[Batch]) -> Batch:

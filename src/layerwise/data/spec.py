@@ -31,10 +31,12 @@ class Spec:
 
     shape: tuple[int, ...]
     blocks: tuple[Block, ...]
+    kind: str = ""  # Of the data, if this is not yet a layer's output.
+    ragged: bool = False  # Rows are sequences of any length; the shape has a typical one.
 
     @classmethod
-    def of(cls, *shape: int, unit: Unit = "real") -> "Spec":
-        return cls(shape, (Block(unit, shape[0]),))
+    def of(cls, *shape: int, unit: Unit = "real", kind: str = "", ragged: bool = False) -> "Spec":
+        return cls(shape, (Block(unit, shape[0]),), kind, ragged)
 
     @property
     def size(self) -> int:
@@ -43,6 +45,15 @@ class Spec:
     @property
     def space(self) -> tuple[int, ...]:
         return self.shape[1:]
+
+    @property
+    def is_sequence(self) -> bool:
+        return len(self.shape) == 2
+
+    @property
+    def width(self) -> int:
+        """How many features a flat layer gets: a ragged row is averaged over its steps."""
+        return self.shape[0] if self.ragged else self.size
 
     def flat(self) -> "Spec":
         positions = math.prod(self.space)

@@ -1,4 +1,4 @@
-"""The one splitter: stratified, with the copies of a row always on the same side."""
+"""The one splitter: stratified, with a row's copies, and its group, always on the same side."""
 
 import math
 import zlib
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from layerwise.data.source import Source
@@ -15,12 +17,34 @@ _TRAINS = -1
 
 
 @dataclass(frozen=True)
+class Kinship:
+    """What ties labelled rows together: a number for each row, shared with its kin."""
+
+    copies: np.ndarray
+    recordings: np.ndarray | None = None  # If the rows are windows.
+    groups: np.ndarray | None = None  # The user's: speakers, patients or machines.
+
+    def families(self) -> np.ndarray:
+        """Rows that any chain of ties joins share a number."""
+        ties = [tie for tie in (self.copies, self.recordings, self.groups) if tie is not None]
+        if len(ties) == 1:
+            return ties[0]
+        rows = np.arange(len(self.copies))
+        firsts = [np.unique(tie, return_index=True, return_inverse=True)[1:] for tie in ties]
+        ends = np.concatenate([first[inverse] for first, inverse in firsts])
+        edges = sparse.coo_array(
+            (np.ones(len(ends)), (np.tile(rows, len(ties)), ends)), (len(rows),) * 2
+        )
+        return connected_components(edges, directed=False)[1]
+
+
+@dataclass(frozen=True)
 class Split:
     """The fold that holds out each labelled row, or -1 for a row that always trains."""
 
     fold: np.ndarray
-    copies: float = 1.0  # Rows for each distinct row: copies add nothing to what a score shows.
-    class_sizes: np.ndarray | None = None  # In distinct rows; `None` for numbers or a test set.
+    kin: Kinship
+    class_sizes: np.ndarray | None = None  # In families; `None` for numbers or a test set.
 
     @property
     def n_folds(self) -> int:
@@ -30,50 +54,60 @@ class Split:
     def scored(self) -> np.ndarray:
         return self.fold != _TRAINS
 
+    @property
+    def copies(self) -> float:
+        """Rows for each distinct row: copies add nothing to what a score shows."""
+        return len(self.fold) / len(np.unique(self.kin.copies))
+
 
 def copy_groups(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
     """A number for each row, shared by its copies.
 
     Where the columns allow so few different rows that equal ones arise by chance, as they will in
-    new data too, equal rows are not copies.
+    new data too, equal rows are not copies. Nor are the flat windows of different recordings.
     """
     if 0 < math.prod(block.levels for block in spec.blocks) <= 4 * len(rows):
         return np.arange(len(rows))
-    chunks = (chunk.contiguous().cpu().numpy() for chunk in source.chunks(rows, 512))
-    return pd.factorize(np.array([zlib.crc32(row) for chunk in chunks for row in chunk]))[0]
+    size = 512 if spec.size < 4096 else 32
+    chunks = (chunk.contiguous().cpu().numpy() for chunk in source.chunks(rows, size))
+    arrays = (row[~np.isnan(row)] if spec.ragged else row for chunk in chunks for row in chunk)
+    is_windowed = source.recordings is not None
+    keys = [
+        -1 - i if is_windowed and not np.ptp(row) else zlib.crc32(row)
+        for i, row in enumerate(arrays)
+    ]
+    return pd.factorize(np.array(keys))[0]
 
 
-def cross_validation(labels: np.ndarray, groups: np.ndarray, n_folds: int, seed: int) -> Split:
-    order, strata = _deal(labels, groups, seed)
-    return Split(
-        (np.argsort(order) % min(n_folds, len(order)))[groups],
-        len(groups) / len(order),
-        _class_sizes(labels, strata),
-    )
+def cross_validation(labels: np.ndarray, kin: Kinship, n_folds: int, seed: int) -> Split:
+    families = kin.families()
+    order = _deal(labels, families, seed)
+    fold = (np.argsort(order) % min(n_folds, len(order)))[families]
+    return Split(fold, kin, _class_sizes(labels, families))
 
 
-def hold_out(labels: np.ndarray, groups: np.ndarray, fraction: float, seed: int) -> Split:
-    order, strata = _deal(labels, groups, seed)
+def hold_out(labels: np.ndarray, kin: Kinship, fraction: float, seed: int) -> Split:
+    families = kin.families()
+    order, sizes = _deal(labels, families, seed), _class_sizes(labels, families)
     held = np.diff(np.floor(np.arange(len(order) + 1) * fraction + 0.5)) > 0
-    if labels.dtype.kind == "i":  # A class's only example must train.
-        held &= np.bincount(strata)[strata] > 1
+    # A class's only example must train.
+    spare = ~np.isin(order, [] if sizes is None else families[sizes[labels] == 1])
+    held &= spare
     if not held.any():
-        held[0] = True
-    return Split(
-        np.where(held[np.argsort(order)], 0, _TRAINS)[groups],
-        len(groups) / len(order),
-        _class_sizes(labels, strata),
-    )
+        held[spare.argmax()] = True
+    return Split(np.where(held[np.argsort(order)], 0, _TRAINS)[families], kin, sizes)
 
 
-def _class_sizes(labels: np.ndarray, strata: np.ndarray) -> np.ndarray | None:
-    return np.bincount(strata, minlength=labels.max() + 1) if labels.dtype.kind == "i" else None
+def _class_sizes(labels: np.ndarray, families: np.ndarray) -> np.ndarray | None:
+    if labels.dtype.kind != "i":
+        return None
+    classes = labels.max() + 1
+    return np.bincount(np.unique(families.astype(np.int64) * classes + labels) % classes)
 
 
-def _deal(labels: np.ndarray, groups: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """The groups in order of their label, shuffled within it, and those labels."""
-    strata = labels[np.unique(groups, return_index=True)[1]]
+def _deal(labels: np.ndarray, families: np.ndarray, seed: int) -> np.ndarray:
+    """The families in order of their first label, shuffled within it."""
+    strata = labels[np.unique(families, return_index=True)[1]]
     if labels.dtype.kind == "f":
         strata = np.argsort(np.argsort(strata)) * 4 // len(strata)
-    order = np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
-    return order, strata[order]
+    return np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))

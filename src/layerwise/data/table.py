@@ -11,7 +11,8 @@ import torch
 from scipy import sparse
 from sklearn.utils import check_array
 
-from layerwise.data.columns import DATE_TYPES, UNUSED_TYPES, Column, learn_column
+from layerwise.data import cells as read
+from layerwise.data.columns import DATE_TYPES, UNUSED_TYPES, Column, guess_group, learn_column
 from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.scaling import Scaling
 from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
@@ -44,6 +45,8 @@ class TableEncoder(Encoder):
         table = _stacked([first, *others])
         if isinstance(table, pd.DataFrame) or types:
             table = pd.DataFrame(table.toarray() if sparse.issparse(table) else table)
+            if named and len(names) > 1 and "group" not in types.values():
+                types = guess_group(table, names, types) | types
             columns = tuple(
                 learn_column(name, table.iloc[:, i], types.get(i), named and len(names) > 1)
                 for i, name in enumerate(names)
@@ -83,7 +86,7 @@ class TableEncoder(Encoder):
             *(Block("binary", 1, f"{name} (blank)", 2) for name in names[self.flagged]),
             *(Block("categorical", len(c.words), c.name, len(c.words)) for c in categories),
         )
-        return Spec((sum(block.size for block in blocks),), blocks)
+        return Spec((sum(block.size for block in blocks),), blocks, self.kind)
 
     @property
     def n_features_in(self) -> int:
@@ -94,15 +97,30 @@ class TableEncoder(Encoder):
         return np.array([c.name for c in self.columns], dtype=object) if self.named else None
 
     def encode(self, data: Any, owner: str = "the model") -> Source:
-        names = [column.name for column in self.columns]
-        needed = [column.type not in UNUSED_TYPES for column in self.columns]
-        table = _align(as_table(data), names, needed, self.named, owner)
+        table = self._aligned(data, owner)
         if sparse.issparse(table):
             return ComputedSource(
                 table.shape[0], lambda rows: self._batch(table[rows.cpu().numpy()].toarray())
             )
-        values, blanks, _ = self._batch(table)
-        return TensorSource(values, blanks)
+        return TensorSource(*self._batch(table))
+
+    def numbers(self, data: Any) -> np.ndarray:
+        """The numeric columns as they are, with NaN for blanks."""
+        return _read(self.columns, self._aligned(data))[0]
+
+    def groups(self, data: Any) -> np.ndarray | None:
+        """By the column typed "group", or else by the first column of IDs in which some repeat."""
+        for type in ("group", "id"):
+            for position in (i for i, column in enumerate(self.columns) if column.type == type):
+                codes = read.factorize(pd.DataFrame(self._aligned(data)).iloc[:, position])[0]
+                if type == "group" or codes.max() + 1 < (codes >= 0).sum():
+                    return np.where(codes < 0, np.nan, codes)
+        return None
+
+    def _aligned(self, data: Any, owner: str = "the model") -> Table:
+        names = [column.name for column in self.columns]
+        needed = [column.type not in UNUSED_TYPES for column in self.columns]
+        return _align(as_table(data), names, needed, self.named, owner)
 
     def _batch(self, table: Table) -> Batch:
         numbers, codes = _read(self.columns, table)
@@ -164,6 +182,7 @@ class TableEncoder(Encoder):
             "number": "Numbers", "category": "Categories", "date": "Dates",
             "date-dmy": "Dates, day first", "date-mdy": "Dates, month first",
             "id": "IDs, not used as features", "text": "Free text, not used",
+            "group": "Groups, kept apart in every split and not used as features",
             "drop": "Dropped", "empty": "Empty, not used",
         }  # fmt: skip
         return [

@@ -8,10 +8,14 @@ from layerwise.layers.conv_rbm import ConvRBM
 from layerwise.layers.dense import Dense
 from layerwise.layers.pool import Pool
 from layerwise.layers.rbm import RBM
+from layerwise.layers.recurrent import GRU, LSTM, RNN
 from layerwise.layers.sparse_coding import SparseCoding
 
 __all__ = [
+    "GRU",
+    "LSTM",
     "RBM",
+    "RNN",
     "Autoencoder",
     "Competitive",
     "Conv",

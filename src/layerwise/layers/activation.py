@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import torch
 from torch import Tensor, nn
 
 from layerwise.data.spec import Unit
@@ -29,6 +30,12 @@ _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 def activation(name: str) -> nn.Module:
     check_choice("activation", name, _ACTIVATIONS)
     return _ACTIVATIONS[name]()
+
+
+def limits_of(name: str) -> tuple[float, float]:
+    """The least and the most that an activation can give."""
+    outputs = activation(name)(torch.cat([torch.linspace(-2, 0, 201), torch.tensor([-1e9, 1e9])]))
+    return float(outputs.min()), float(outputs.max())
 
 
 def unit_after(name: str) -> Unit:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count, check_fraction
-from layerwise.layers.activation import activation, unit_after
+from layerwise.layers.activation import activation, limits_of, unit_after
 from layerwise.layers.denoising import Codec, Corruption, Denoising
 from layerwise.layers.dense import Linear
 from layerwise.layers.online import OnlineLayer
@@ -99,7 +99,7 @@ class Autoencoder(OnlineLayer):
 
     def schedule(self, rows: int, module: "DenseCodec") -> Schedule:
         work = module.work
-        epochs = self.epochs or affordable_epochs(rows, self.batch_size, 3 * work, most_steps=3000)
+        epochs = self.epochs or affordable_epochs(rows, self.batch_size, 3 * work, most_steps=2000)
         rate = self.learning_rate or min(0.02, 0.1 * (self.n_components / work) ** 0.5)
         return Schedule(epochs, self.batch_size, rate)
 
@@ -113,7 +113,7 @@ class Autoencoder(OnlineLayer):
 
 class DenseCodec(Codec):
     def __init__(self, spec: Spec, size: int, name: str, top_k: int | None, tied: bool) -> None:
-        super().__init__(spec, spec.flat(), rectified=name == "relu")
+        super().__init__(spec, spec.flat(), limits_of(name))
         self.encoder, self.activation, self.top_k = Linear(spec.size, size), activation(name), top_k
         self.decoder = None if tied else Linear(size, spec.size, bias=False)
         self.work = 2 * self.encoder.weight.numel()

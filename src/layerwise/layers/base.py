@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Encoder, Reading, ScalingRule
+from layerwise.data.encoder import Encoder, LengthRule, Reading, ScalingRule
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
@@ -18,18 +18,23 @@ from layerwise.training.run import RandomState, Run, Stage
 
 class Layer(BaseEstimator, ABC):
     scaling: ClassVar[ScalingRule] = "standard"  # Of a table, when this is the bottom layer.
+    lengths: ClassVar[LengthRule] = "one"  # Of the sequences that it can read.
 
     @abstractmethod
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         """A freshly initialised module for this input, and what it puts out."""
 
-    def in_list(self) -> Self:
-        """An unfitted copy, with any "auto" setting as it should be among other layers."""
+    def in_list(self, above: "Layer | None") -> Self:
+        """An unfitted copy, with any "auto" setting as it should be under the layer above."""
         return clone(self)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         """The input that these features stand for."""
         raise InputError(f"{self.title} cannot turn its features back into data.")
+
+    @property
+    def takes_ragged(self) -> bool:
+        return self.lengths != "one"
 
     @property
     def title(self) -> str:
@@ -40,6 +45,11 @@ def build(layers: Sequence[Layer], spec: Spec) -> tuple[nn.Sequential, list[Spec
     """One module a layer; and what goes into each, then what comes out of the last."""
     modules, specs = nn.Sequential(), [spec]
     for layer in layers:
+        if specs[-1].ragged and not layer.takes_ragged:
+            raise InputError(
+                f"{layer.title} needs rows of one size, but the layers below it give sequences of "
+                "any length: put Pool(None) before it."
+            )
         module, output = layer.build(specs[-1])
         modules.append(module)
         specs.append(output)
@@ -52,6 +62,8 @@ class UnsupervisedLayer(Layer, Model):
     # Whether learning passes over the rows many times, so that storing their input pays.
     rereads_rows: ClassVar[bool] = True
     scaling_alone: ClassVar[ScalingRule | None] = None  # If it differs when fitted on its own.
+    convolves: ClassVar[bool] = False  # If so, on its own it reads flat rows as signals.
+    pretrains_beside_labels: ClassVar[bool] = True  # By default, when most rows have a label.
     can_be_bottom = True
 
     kind = "auto"
@@ -77,7 +89,15 @@ class UnsupervisedLayer(Layer, Model):
         return self._apply(X, self._up_to())
 
     def _start(self, parts: list[Any], run: Run) -> tuple[Encoder, Source, nn.Sequential]:
-        reading = Reading(self.kind, scaling=self.scaling_alone or self.scaling)
+        is_flat = getattr(parts[0], "ndim", None) == 2  # Then it is a transformer like any other.
+        reading = Reading(
+            self.kind,
+            scaling=self.scaling_alone or self.scaling,
+            cuts_windows=False,
+            lengths="one" if is_flat else self.lengths,
+            wants_steps=self.lengths == "any",
+            flat_is_series=self.convolves or self.lengths != "one",
+        )
         encoder, source, _ = read(parts, reading, run)
         return encoder, source, build([self], encoder.spec)[0].to(run.device)
 

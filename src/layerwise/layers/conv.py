@@ -7,6 +7,7 @@ from layerwise.errors import check_count
 from layerwise.layers.activation import after_weights, unit_after
 from layerwise.layers.base import Layer
 from layerwise.records import saved
+from layerwise.training.steps import Masked
 from layerwise.training.window import Window
 
 
@@ -26,6 +27,8 @@ class Conv(Layer):
     activation, dropout, batch_norm
         As for `Dense`.
     """
+
+    lengths = "as given"
 
     def __init__(
         self,
@@ -55,6 +58,6 @@ class Conv(Layer):
                 self.n_components, len(spec.space), self.batch_norm, self.activation, self.dropout
             ),
         )
-        return module, Spec.of(
-            self.n_components, *window.output_space, unit=unit_after(self.activation)
-        )
+        unit = unit_after(self.activation)
+        maps = Spec.of(self.n_components, *window.output_space, unit=unit, ragged=spec.ragged)
+        return Masked(module, window) if spec.ragged else module, maps

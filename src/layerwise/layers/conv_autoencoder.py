@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import check_count, check_fraction
+from layerwise.layers.activation import limits_of
 from layerwise.layers.conv import Conv
 from layerwise.layers.denoising import Codec, Corruption, Denoising
 from layerwise.layers.online import OnlineLayer
@@ -38,6 +39,7 @@ class ConvAutoencoder(OnlineLayer):
     """
 
     scaling = "probabilities"
+    convolves = True
 
     def __init__(
         self,
@@ -109,7 +111,7 @@ class ConvAutoencoder(OnlineLayer):
 
 class ConvCodec(Codec):
     def __init__(self, encoder: nn.Module, window: Window, n_maps: int, pool: int) -> None:
-        super().__init__(window.spec, window.spec, rectified=True)
+        super().__init__(window.spec, window.spec, limits_of("relu"))
         # Each pooled unit paints all of the input that its block saw.
         reach = window.size + (pool - 1) * window.stride
         self.window = Window(window.spec, reach, window.stride * pool, window.padding)

@@ -55,6 +55,7 @@ class ConvRBM(OnlineLayer, Generative):
     """
 
     scaling = "probabilities"
+    convolves = True
 
     def __init__(
         self,

@@ -24,10 +24,10 @@ class Codec(nn.Module, ABC):
 
     work: int
 
-    def __init__(self, spec: Spec, biased: Spec, rectified: bool) -> None:
+    def __init__(self, spec: Spec, biased: Spec, limits: tuple[float, float]) -> None:
         """The decoder has a bias for each entry along the first axis of `biased`."""
         super().__init__()
-        self.spec, self.visible, self.rectified = spec, Visible(spec), rectified
+        self.spec, self.visible, self.limits = spec, Visible(spec), limits
         self.bias = nn.Parameter(torch.zeros(biased.shape[0], *[1] * len(biased.space)))
 
     @abstractmethod
@@ -35,8 +35,8 @@ class Codec(nn.Module, ABC):
         """The means of real values, and the logits of the others."""
 
     def decode(self, codes: Tensor) -> Tensor:
-        # In a stack these come from the decoder above, which does not know that none is negative.
-        outputs = self.outputs(codes.relu() if self.rectified else codes).float()
+        # In a stack these come from the decoder above, which does not know their range.
+        outputs = self.outputs(codes.clamp(*self.limits)).float()
         return self.visible.mean(outputs.flatten(1)).view(-1, *self.spec.shape)
 
     @torch.no_grad()

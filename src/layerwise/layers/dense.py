@@ -8,6 +8,7 @@ from layerwise.layers.activation import after_weights, unit_after
 from layerwise.layers.base import Layer
 from layerwise.records import saved
 from layerwise.training.device import product
+from layerwise.training.steps import Flat
 
 
 class Linear(nn.Linear):
@@ -20,6 +21,8 @@ class Linear(nn.Linear):
 class Dense(Layer):
     """A fully connected layer, learned by backpropagation. It flattens its input.
 
+    Above layers that give sequences of any length, it takes their mean over time.
+
     Parameters
     ----------
     n_components : int
@@ -30,6 +33,8 @@ class Dense(Layer):
     batch_norm : bool
         Whether to normalise before the activation.
     """
+
+    takes_ragged = True
 
     def __init__(
         self,
@@ -47,8 +52,8 @@ class Dense(Layer):
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         check_count("n_components", self.n_components)
         module = nn.Sequential(
-            nn.Flatten(),
-            Linear(spec.size, self.n_components, bias=not self.batch_norm),
+            Flat(spec.ragged),
+            Linear(spec.width, self.n_components, bias=not self.batch_norm),
             *after_weights(self.n_components, 0, self.batch_norm, self.activation, self.dropout),
         )
         return module, Spec.of(self.n_components, unit=unit_after(self.activation))

@@ -12,9 +12,11 @@ from torch import Tensor
 from layerwise.boltzmann import likelihood
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
+from layerwise.data.source import Batch
 from layerwise.errors import InputError, check_count
 from layerwise.estimator import Model
 from layerwise.training.device import device_of
+from layerwise.training.inference import chunk_rows
 from layerwise.training.run import RandomState, Run
 
 
@@ -31,6 +33,10 @@ class Generative(Model):
                 self._draws = vars(self).get("_draws", 0) + 1
                 run.reseed("draw", self._draws)
             yield
+
+    def _batches(self, X: Any) -> Iterator[Batch]:
+        source, rows = self._encode(X)
+        return map(source.take, rows.split(chunk_rows(self.encoder_.spec)))
 
     def _complete(self, X: Any) -> Iterator[Tensor]:
         for batch in self._batches(X):

@@ -63,6 +63,8 @@ class KernelModule(nn.Module):
 class Beside(Layer):
     """Several lists of layers on the same input, with their features joined."""
 
+    lengths = "any"
+
     def __init__(self, branches: Sequence[Sequence[Layer]]) -> None:
         self.branches = branches
 

@@ -6,6 +6,7 @@ from layerwise.data.spec import Spec
 from layerwise.errors import check_choice, check_count
 from layerwise.layers.base import Layer
 from layerwise.records import saved
+from layerwise.training.steps import PoolSteps
 from layerwise.training.window import check_space
 
 _POOLS = {
@@ -26,6 +27,8 @@ class Pool(Layer):
     mode : {"max", "average"}
     """
 
+    lengths = "as given"
+
     def __init__(self, size: int | None = 2, mode: str = "max") -> None:
         self.size = size
         self.mode = mode
@@ -40,12 +43,17 @@ class Pool(Layer):
         check_choice("mode", self.mode, _POOLS)
         block = tuple(min(self.size or side, side) for side in spec.space)
         space = tuple(-(-side // step) for side, step in zip(spec.space, block, strict=True))
+        if spec.ragged:
+            shape = spec.shape[:1] + (space if self.size else ())
+            return PoolSteps(self.size, self.mode), Spec(shape, spec.blocks, ragged=bool(self.size))
         module: Any = _POOLS[self.mode][len(block) - 1](block, ceil_mode=True)
         module.input_space = spec.space
         return module, Spec((spec.shape[0], *space), spec.blocks)
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         """Each value fills its block."""
+        if isinstance(module, PoolSteps):
+            return super().decode(module, features)
         for axis, (side, step) in enumerate(
             zip(module.input_space, module.kernel_size, strict=True)
         ):

@@ -18,6 +18,7 @@ from layerwise.data.kinds import plain
 from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec, Unit
 from layerwise.errors import InputError, check_choice, check_count, check_fraction, listing
+from layerwise.layers.base import Layer
 from layerwise.layers.generative import Generative
 from layerwise.layers.online import OnlineLayer
 from layerwise.records import saved
@@ -26,7 +27,7 @@ from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 
 _STARTING_ROWS = 10_000
-_IMPUTATION_CHAINS, _IMPUTED_AT_ONCE = 32, 32
+_IMPUTATION_CHAINS, _IMPUTED_AT_ONCE = 20, 64
 
 
 @saved
@@ -119,8 +120,8 @@ class RBM(OnlineLayer, Generative):
         unit: Unit = "binary" if self.hidden == "binary" else "real"
         return machine, Spec.of(self.n_components, unit=unit)
 
-    def in_list(self) -> Self:
-        layer = super().in_list()
+    def in_list(self, above: Layer | None) -> Self:
+        layer = super().in_list(above)
         is_wide = isinstance(self.n_components, Integral) and self.n_components >= 100
         if self.sparsity == "auto" and is_wide and self.centered and self.hidden == "binary":
             layer.sparsity = min(0.1, max(0.05, 100 / self.n_components))
@@ -187,7 +188,7 @@ class RBM(OnlineLayer, Generative):
             values = machine.redrawn(machine.cooled(machine.noise(n), steps))
             return self._rows([values], drawn=True)
 
-    def impute(self, X: Any, steps: int = 30) -> Any:
+    def impute(self, X: Any, steps: int = 16) -> Any:
         """`X` with each blank filled by its mean or likeliest level, given the rest of its row."""
         check_count("steps", steps)
         with self._sampling(fresh=False):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from layerwise.estimator import Model
 from layerwise.training.device import device_of
+from layerwise.training.inference import by_recording, chunk_rows
 from layerwise.training.visible import Visible
 
 
@@ -27,11 +28,16 @@ class Reconstructing(Model):
         Over the cells that are not blank, it sums half the squared error of scaled numbers, and the
         Kullback-Leibler divergence of categories and of values in [0, 1].
         """
-        batches = self._batches(X)
+        source, rows = self._encode(X)
+        batches = map(source.take, self._padded(rows).split(chunk_rows(self.encoder_.spec)))
         visible = Visible(self.encoder_.spec).to(device_of(self.network_))
         with torch.no_grad():
             parts = [visible.error(self._downwards(self._upwards(b.values)), b) for b in batches]
-        return torch.cat(parts).double().numpy(force=True)
+        return (
+            by_recording(torch.cat(parts)[: len(rows)], source.recordings)
+            .double()
+            .numpy(force=True)
+        )
 
     def _upwards(self, values: Tensor) -> Tensor:
         return self.network_(values)

@@ -17,10 +17,12 @@ from sklearn.svm import SVC, SVR
 from torch import Tensor
 
 from layerwise.data.source import Source, joined
-from layerwise.data.splits import Split, copy_groups
+from layerwise.data.splits import Kinship, Split
 from layerwise.errors import warn
-from layerwise.models.estimate import Estimate, estimate
+from layerwise.models.estimate import Estimate, estimate_from
 from layerwise.models.metrics import METRICS, Predictions
+from layerwise.models.outline import outline
+from layerwise.models.posing import windows_of
 from layerwise.models.problem import Problem
 from layerwise.training.inference import apply
 
@@ -66,7 +68,8 @@ def try_baselines(
         ]
         truth, predicted, scores = map(np.concatenate, zip(*parts, strict=True))
         held_out = Predictions(decode(truth), decode(predicted), scores)
-        return estimate(held_out, metric, "the same split", split)
+        rows = np.concatenate([held for _, held in folds])
+        return estimate_from(held_out, rows, metric, "the same split", split)
 
     sign = 1 if METRICS[metric].higher_is_better else -1
     offered, baselines = max(len(rows) for rows, _ in folds), []
@@ -84,19 +87,24 @@ def with_test_set(
     problem: Problem, source: Source, rows: Tensor, labels: Tensor
 ) -> tuple[Problem, Split]:
     """A problem in which every label trains, and these rows of another source are held out."""
+    rows, labels = windows_of(source, rows, labels)
     both = dataclasses.replace(
         problem,
         source=joined([problem.source, source]),
         labeled=torch.cat([problem.labeled, rows + len(problem.source)]),
         labels=torch.cat([problem.labels, labels.to(problem.labels)]),
     )
-    groups = copy_groups(both.source, both.labeled, both.spec)
+    kin = dataclasses.replace(both, groups=None).kinship()
+    groups = kin.copies
     seen = np.isin(groups[len(problem.labels) :], groups[: len(problem.labels)]).mean()
     if seen > 0.05:
         warn(
             f"{seen:.0%} of the test rows are copies of training rows, which flatters every model."
         )
-    return both, Split(np.repeat([-1, 0], [len(problem.labels), len(labels)]))
+    return both, Split(
+        np.repeat([-1, 0], [len(problem.labels), len(labels)]),
+        Kinship(np.arange(len(groups)), kin.recordings),
+    )
 
 
 def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]]]:
@@ -135,12 +143,18 @@ def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]
                 ],
             ),
         ]
-    return candidates[:-1] if problem.is_image else candidates
+    return candidates[:-1] if problem.is_spatial else candidates
 
 
 def _features(problem: Problem) -> np.ndarray:
-    """The encoded rows; for large images, their leading principal components."""
+    """The encoded rows; for sequences, their outline; for large images, principal components."""
     source, spec, rows = problem.source, problem.spec, problem.labeled
+    if spec.is_sequence:
+        features = problem.apply(lambda values: outline(values, spec))
+        spread = features.std(0, correction=0)
+        return (
+            ((features - features.mean(0)) / (spread + 0.1 * spread.mean() + 1e-12)).cpu().numpy()
+        )
     if not spec.space or spec.size <= _COMPONENTS:
         return apply(lambda values: values.flatten(1), source, rows, spec).cpu().numpy()
     sample = source.take(rows[:: max(1, len(rows) // 2000)]).values.flatten(1)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from layerwise.models.blend import Judge
 from layerwise.models.network import output_of, scores_of
 from layerwise.models.problem import Problem
-from layerwise.training.augment import augment
+from layerwise.training.augment import CHANGES, SYMMETRIES, augment
 
 _CHECKED_ROWS = 1000
 _RULED_OUT = 20.0
@@ -47,8 +47,9 @@ def _unseen_scores(network: nn.Sequential, problem: Problem, pool: Tensor) -> Te
     """Without a pool, distorted training images are the nearest thing to new ones."""
     if len(pool):
         return scores_of(network, problem, pool[:_CHECKED_ROWS])
-    distortions = ["shift", "warp", "erase"]
-    return problem.apply(lambda images: network(augment(images, distortions))) - problem.offset
+    spec = problem.spec
+    changes = [name for name in CHANGES[spec.kind] if name not in (*SYMMETRIES, "light")]
+    return problem.apply(lambda values: network(augment(values, changes, spec))) - problem.offset
 
 
 def _matching_factor(scores: Tensor, offset: Tensor, accuracy: float) -> float:

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from scipy.stats import rankdata
 from torch import Tensor
-from torch.nn import functional
 
 from layerwise.errors import listing, warn
 from layerwise.models.metrics import auc
+from layerwise.models.outline import outline
 from layerwise.models.probe import Probe
 from layerwise.models.problem import Problem
 
@@ -21,11 +21,10 @@ def separability(problem: Problem) -> float:
         for rows in (problem.labeled, problem.unlabeled)
     ]
     first, second = map(len, groups)
-    if min(first, second) < 4:
+    # Windows of a few recordings are always easy to tell from those of others.
+    if min(first, second) < 4 or problem.source.recordings is not None:
         return 0.5
-    values = problem.source.take(torch.cat(groups)).values
-    if problem.is_image:
-        values = functional.adaptive_avg_pool2d(values, 8).flatten(1)
+    values = problem.apply(lambda part: outline(part, problem.spec), torch.cat(groups))
     # Medians set the scale, so that a few wild rows cannot hide a shift.
     spread = (values - values.median(0).values).abs().mean(0)
     values = ((values - values.median(0).values) / (spread + 0.1 * spread.mean() + 1e-12)).asinh()
@@ -38,7 +37,7 @@ def separability(problem: Problem) -> float:
 
 def warn_of_leaks(problem: Problem) -> None:
     """Warn of any column that by itself gives the target away."""
-    if problem.is_image or len(problem.labeled) < 20:
+    if problem.is_spatial or len(problem.labeled) < 20:
         return
     step = max(1, len(problem.labeled) // 2000)
     values = problem.source.take(problem.labeled[::step]).values.cpu().numpy()

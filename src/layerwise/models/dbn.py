@@ -1,5 +1,6 @@
 """`DBN`: the generative deep belief net."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self, cast, final
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy.special import softmax
+from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
@@ -101,7 +103,9 @@ class DBN(Layered, Generative, Reconstructing):
         check_count("wake_sleep_epochs", self.wake_sleep_epochs, 0, optional=True)
         check_count("k", self.k)
         check_positive("label_weight, unless it is 0,", self.label_weight or None)
-        reading = Reading(self.kind, self.types, self.size, scaling="probabilities")
+        reading = Reading(
+            self.kind, self.types, self.size, scaling="probabilities", cuts_windows=False
+        )
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, lengths = read([X, X_unlabeled], reading, run)
             target, labels = _labels(y, lengths)
@@ -182,6 +186,9 @@ class DBN(Layered, Generative, Reconstructing):
             parts = [belief.bound(lower, top, v, draws if lower else 1) for v in self._complete(X)]
         bound = torch.cat(parts).numpy(force=True) + self._log_stretch(X, bottom)
         return bound - self.log_partition(steps=steps).value
+
+    def __sklearn_tags__(self) -> Tags:
+        return dataclasses.replace(super().__sklearn_tags__(), classifier_tags=ClassifierTags())
 
     def _downwards(self, features: Tensor) -> Tensor:
         top = self._top

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from layerwise.data.splits import Split
 from layerwise.models.metrics import METRICS, Predictions, class_counts, recalls
@@ -14,6 +15,7 @@ _Z = 1.645
 # the final model.
 _CROSS_VALIDATION_ALLOWANCE = (1.15, 1.45)
 _MEANS_OVER_CLASSES = ("balanced_accuracy", "f1_macro")
+_USUAL_CORRELATION, _USUAL_GROUPS = 0.15, 3
 _RESAMPLES = 200
 _RESAMPLED_ROWS = 2000
 
@@ -36,8 +38,26 @@ class Estimate:
         return f"{self.metric} {score} (90% interval {low} to {high}; {self.method})"
 
 
-def estimate(held_out: Predictions, name: str, method: str, split: Split | None = None) -> Estimate:
-    """`split` is what held the rows out, unless they are a separate test set."""
+def estimate_from(
+    held_out: Predictions, rows: np.ndarray, name: str, method: str, split: Split
+) -> Estimate:
+    """From predictions for these labelled rows of the split; by recording, if they are windows."""
+    kin = split.kin
+    groups = None if kin.groups is None else kin.groups[rows]
+    if kin.recordings is not None:
+        _, first, numbers = np.unique(kin.recordings[rows], return_index=True, return_inverse=True)
+        held_out, groups = (
+            _by_recording(held_out, numbers, first),
+            None if groups is None else groups[first],
+        )
+    repeats = max(split.copies, 1.0 if groups is None else _design_effect(held_out, groups))
+    return estimate(held_out, name, method, split, repeats)
+
+
+def estimate(
+    held_out: Predictions, name: str, method: str, split: Split | None = None, repeats: float = 1.0
+) -> Estimate:
+    """`split` held the rows out, unless they are a test set. `repeats` rows say as much as one."""
     metric, sizes = METRICS[name], split.class_sizes if split else None
     recall = recalls(held_out) if metric.for_classes else ()
     untested = 0.0  # The share of the score that no held-out label speaks for.
@@ -54,11 +74,46 @@ def estimate(held_out: Predictions, name: str, method: str, split: Split | None 
         return Estimate(name, np.nan, *metric.bounds, method, 0, (np.nan,) * len(recall))
     worse, better = _CROSS_VALIDATION_ALLOWANCE if split and split.n_folds > 1 else (1.0, 1.0)
     reach = np.array((worse, better) if metric.higher_is_better else (better, worse))
-    low, high = _interval(
-        held_out, name, score, *_Z * reach * (split.copies if split else 1) ** 0.5
-    )
+    low, high = _interval(held_out, name, score, *_Z * reach * repeats**0.5)
     low, score, high = (float(value * (1 - untested)) for value in (low, score, high))
     return Estimate(name, score, low, high + untested, method, count, recall)
+
+
+def _by_recording(held_out: Predictions, numbers: np.ndarray, first: np.ndarray) -> Predictions:
+    truth, predicted, scores = held_out
+    if not scores.shape[1]:
+        return Predictions(
+            truth[first], np.bincount(numbers, predicted) / np.bincount(numbers), scores[first]
+        )
+    means = pd.DataFrame(scores).groupby(numbers).mean().to_numpy()
+    decided = (
+        means.argmax(1) if (predicted == scores.argmax(1)).all() else _votes(predicted, numbers)
+    )
+    return Predictions(truth[first], decided, means)
+
+
+def _votes(classes: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    counts = np.zeros((numbers.max() + 1, classes.max() + 1))
+    np.add.at(counts, (numbers, classes), 1)
+    return counts.argmax(1)
+
+
+def _design_effect(held_out: Predictions, groups: np.ndarray) -> float:
+    """A group's rows succeed or fail together, and so say less than as many unrelated rows would.
+
+    Their correlation is measured by analysis of variance. Few groups cannot show it, so a usual
+    value counts for several of them.
+    """
+    misses = held_out.truth != held_out.predicted
+    losses = pd.Series(
+        misses * 1.0 if held_out.scores.shape[1] else (held_out.truth - held_out.predicted) ** 2
+    )
+    by_group = losses.groupby(groups)
+    size, count = float((by_group.size() ** 2).sum() / len(losses)), by_group.ngroups
+    within = ((losses - by_group.transform("mean")) ** 2).sum() / max(len(losses) - count, 1)
+    measured = max(0.0, 1 - within / losses.var()) if losses.var() > 0 else _USUAL_CORRELATION
+    correlation = np.average([measured, _USUAL_CORRELATION], weights=[count - 1, _USUAL_GROUPS])
+    return 1 + (size - 1) * float(correlation)
 
 
 def _interval(

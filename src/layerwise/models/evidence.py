@@ -1,4 +1,4 @@
-"""Which changes to an image leave its label alone, judged on the labels at hand."""
+"""Which changes to an image or a sequence leave its label alone, judged on the labels at hand."""
 
 from collections.abc import Callable
 
@@ -9,7 +9,7 @@ from torch import Tensor
 from layerwise.data.spec import Spec
 from layerwise.models.probe import Probe
 from layerwise.models.problem import Problem
-from layerwise.training.augment import SYMMETRIES, augment, reflect
+from layerwise.training.augment import CHANGES, SYMMETRIES, augment, reflect
 
 _FOLDS = 4
 _CLEAR = 3.0  # Standard errors by which the probe must beat chance for its view to count.
@@ -20,9 +20,14 @@ _KEPT_BY_PAIR = 0.5
 
 def worth_testing(spec: Spec, epochs: float) -> list[str]:
     """Warping suits drawn shapes but blurs photos; harsher changes pay only over many epochs."""
-    channels, height, width = spec.shape
+    if spec.is_sequence:
+        return list(CHANGES[spec.kind])
+    channels, *_, height, width = spec.shape
+    transpose = ["transpose"] if height == width else []
+    if spec.kind == "volume":
+        return ["shift", "mirror", "flip", "reverse", *transpose]
     mild = ["warp"] if channels != 3 else ["light", "erase"] if epochs >= 20 else []
-    return ["shift", *mild, "mirror", "flip", *(["transpose"] if height == width else [])]
+    return ["shift", *mild, "mirror", "flip", *transpose]
 
 
 def harmless_changes(
@@ -52,9 +57,9 @@ def harmless_changes(
             loss = signal - _signal(after, targets)
             kept = loss.mean() + _standard_error(loss) < (1 - _KEPT_BY_SYMMETRY) * signal.mean()
         else:
-            after = Probe(view(lambda images: augment(images, [name])), targets).out_of_fold(
-                fold, plain
-            )
+            after = Probe(
+                view(lambda images: augment(images, [name], problem.spec)), targets
+            ).out_of_fold(fold, plain)
             after *= before.norm() / after.norm()
             kept = _signal(after, targets).mean() > _KEPT_BY_MILD * signal.mean()
         if not problem.has_classes:

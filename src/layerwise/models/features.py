@@ -10,6 +10,7 @@ from layerwise.layers.kernel import rooted
 from layerwise.training.augment import augment
 from layerwise.training.device import multiplications, precision
 from layerwise.training.inference import apply, chunk_rows
+from layerwise.training.steps import Flat
 
 COMPONENTS = 64
 _SAMPLE_ROWS = 3000
@@ -38,11 +39,11 @@ class Projection:
         count = max(3 * COMPONENTS, int(thrift * min(_SAMPLE_ROWS, _SAMPLE_VALUES // width)))
         rows = rows[torch.randperm(len(rows), device=rows.device)[:count]]
         sample = apply(self._raw, source, rows, spec)
-        if spec.space and (missing := count // 2 - len(rows)) > 0:
+        if len(spec.space) > 1 and (missing := count // 2 - len(rows)) > 0:
             # Components of so few images would describe those images alone.
             again = rows[torch.arange(missing, device=rows.device) % len(rows)]
             shifted = apply(
-                lambda images: self._raw(augment(images, ["shift"])), source, again, spec
+                lambda images: self._raw(augment(images, ["shift"], spec)), source, again, spec
             )
             sample = torch.cat([sample, shifted])
         self.mean = sample.mean(0)
@@ -66,7 +67,7 @@ class Projection:
             return values.flatten(1).clone()
         with precision(values.device, self.work):
             features = self.module.eval()(values)
-        return rooted(features)
+        return rooted(Flat(True)(features) if self.spec.ragged else features)
 
 
 def locally_whitened(points: Tensor, neighbours: Tensor) -> Tensor:

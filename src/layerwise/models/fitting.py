@@ -15,12 +15,18 @@ from layerwise.models import presets
 from layerwise.models.blend import Judge
 from layerwise.models.calibration import adopt_estimate
 from layerwise.models.committee import train_committee
+from layerwise.models.consistency import learn_consistently
 from layerwise.models.evidence import worth_testing
 from layerwise.models.network import output_of, pretrain, pretrainable, with_output
 from layerwise.models.partner import Partner
 from layerwise.models.plan import Plan
 from layerwise.models.problem import Problem
-from layerwise.models.self_training import learn_alone, learn_beside, learn_from_graph
+from layerwise.models.self_training import (
+    can_teach_itself,
+    learn_alone,
+    learn_beside,
+    learn_from_graph,
+)
 from layerwise.models.settings import Settings, batch_size_for
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import PROBE_ROWS, Survey
@@ -47,7 +53,8 @@ def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> F
     fit = _Fit(problem, plan, settings, run)
     if fit.layers and isinstance(fit.layers[-1], Committee):
         return fit.as_committee(fit.layers[-1])
-    if settings.is_automatic and len(problem.labeled) < _FEW_LABELS:
+    few = PROBE_ROWS if problem.spec.kind == "series" else _FEW_LABELS
+    if settings.is_automatic and len(problem.labeled) < few:
         return fit.with_cross_validation()
     return fit.with_hold_out()
 
@@ -59,7 +66,7 @@ class _Fit:
         self.problem, self.settings, self.run = problem, settings, run
         self.named_changes = settings.named_changes(problem)
         self.labels = problem.labels.cpu().numpy()
-        self.groups = splits.copy_groups(problem.source, problem.labeled, problem.spec)
+        self.kin = problem.kinship()
         self.seed = run.derived_seed("split")
 
         rows, labels = len(problem.source), len(self.labels)
@@ -69,7 +76,10 @@ class _Fit:
         self.network, self.specs = with_output(self.layers, problem.spec, problem.n_outputs)
         output_of(self.network.to(run.device)).bias.data.copy_(problem.offset)
         plan.copy_bottom(self.network, run)
-        learned = pretrainable(self.layers) if settings.pretrain else plan.n_fitted
+        is_needed = settings.pretrain is True or len(problem.unlabeled) >= labels
+        learned = max(
+            plan.n_fitted, pretrainable(self.layers, is_needed) if settings.pretrain else 0
+        )
         pretrain(
             self.layers[:learned], self.network, self.specs, problem.source, run, 0.4, plan.n_fitted
         )
@@ -86,7 +96,7 @@ class _Fit:
     def as_committee(self, layer: Committee) -> Fitted:
         """Every label trains most members, and is scored by the one that ignored it."""
         problem, run, network = self.problem, self.run, self.network
-        split = splits.cross_validation(self.labels, self.groups, layer.members, self.seed)
+        split = splits.cross_validation(self.labels, self.kin, layer.members, self.seed)
         count, spec = len(self.labels), self.specs[-2]
         labeled = problem.source.subset(problem.labeled)
         inputs = outputs_of(network[:-2], labeled, problem.spec, spec, run)
@@ -115,9 +125,15 @@ class _Fit:
     def with_cross_validation(self) -> Fitted:
         """Every label trains the network; the estimate is that of the fixed features behind it."""
         problem, pool = self.problem, self.survey.pool
-        split = splits.cross_validation(self.labels, self.groups, _FOLDS, self.seed)
+        split = splits.cross_validation(self.labels, self.kin, _FOLDS, self.seed)
         method = _OVER_FIXED_FEATURES.format(split.n_folds)
         tuner = self._tuner(problem)
+        if problem.spec.kind == "audio" and can_teach_itself(tuner, pool):
+            with self.run.stage("fit the fixed features"):
+                held_out = Partner.learn(self.survey, problem, split.fold, []).opinion.held_out
+            learn_consistently(tuner, self.survey)
+            held_out = adopt_estimate(self.network, problem, pool, held_out)
+            return Fitted(self.layers, self.network, split, held_out, method)
         if (teacher := self._teacher(problem, split.fold)) is not None:
             learn_from_graph(tuner, self.survey, teacher)
             held_out = adopt_estimate(self.network, problem, pool, teacher.held_out)
@@ -136,11 +152,12 @@ class _Fit:
         """The network is scored on a hold-out, and then learns from that too unless it is small."""
         count = len(self.labels)
         fraction = min(max(0.1 * count, min(0.25 * count, 300)), 2000) / count
-        split = splits.hold_out(self.labels, self.groups, fraction, self.seed)
+        split = splits.hold_out(self.labels, self.kin, fraction, self.seed)
         trains = ~split.scored | split.scored.all()  # Rows that are all alike cannot be split.
         problem, held = self.problem.keeping(trains), self.problem.keeping(split.scored)
+        fraction = float(split.scored.mean())  # Whole groups may be more than was asked for.
         tuner = self._tuner(problem, held, min(0.4, 1.5 * fraction) if fraction > 0.05 else 0.0)
-        fold = splits.cross_validation(self.labels, self.groups, 5, self.seed).fold[trains]
+        fold = splits.cross_validation(self.labels, self.kin, 5, self.seed).fold[trains]
         teacher = self._teacher(problem, fold) if len(fold) <= PROBE_ROWS else None
         if teacher is not None:
             learn_from_graph(tuner, self.survey, teacher)
@@ -150,14 +167,18 @@ class _Fit:
         factor = Judge(held, singles_count=True).calibrate(scores)[0] if held.has_classes else 1.0
         tuner.top_up(self.problem)
         output_of(self.network).rescale(factor, problem.offset)
-        method = f"a hold-out of {len(held.labeled):,} labels"
+        method = f"a hold-out of {len(held.labeled):,} {self._unit}"
         return Fitted(self.layers, self.network, split, scores * factor, method)
+
+    @property
+    def _unit(self) -> str:
+        return "labels" if self.kin.recordings is None else "windows"
 
     def _teacher(
         self, problem: Problem, fold: np.ndarray, first: Opinion | None = None
     ) -> Opinion | None:
         """What the graph and a first opinion make of the pool, if the graph has earned a say."""
-        if not self.may_spread:
+        if not self.may_spread or problem.spec.is_sequence:
             return None
         with self.run.stage("spread labels"):
             first = first or self.survey.probe(problem, fold)

@@ -12,17 +12,22 @@ from layerwise.layers.base import Layer, UnsupervisedLayer, build
 from layerwise.models.problem import Problem
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
+from layerwise.training.steps import Flat
 
 
 class Output(nn.Linear):
     """The top of a supervised network: logits, or the target at unit scale."""
 
+    def __init__(self, inputs: int, outputs: int, ragged: bool = False) -> None:
+        super().__init__(inputs, outputs)
+        self.flat = Flat(ragged)
+
     def forward(self, input: Tensor) -> Tensor:
         if self.training:
-            return super().forward(input.flatten(1))
+            return super().forward(self.flat(input))
         # In float32 this long sum rounds differently with a row's position in the batch.
         weight, bias = self.weight.double(), self.bias.double()
-        return nn.functional.linear(input.flatten(1).double(), weight, bias).float()
+        return nn.functional.linear(self.flat(input).double(), weight, bias).float()
 
     @torch.no_grad()
     def rescale(self, factor: float, offset: Tensor) -> None:
@@ -35,7 +40,7 @@ def with_output(
     layers: Sequence[Layer], spec: Spec, n_outputs: int
 ) -> tuple[nn.Sequential, list[Spec]]:
     network, specs = build(layers, spec)
-    return network.append(Output(specs[-1].size, n_outputs)), specs
+    return network.append(Output(specs[-1].width, n_outputs, specs[-1].ragged)), specs
 
 
 def output_of(network: nn.Sequential) -> Output:
@@ -46,10 +51,15 @@ def scores_of(network: nn.Sequential, problem: Problem, rows: Tensor) -> Tensor:
     return problem.apply(network.eval(), rows) - problem.offset
 
 
-def pretrainable(layers: Sequence[Layer]) -> int:
-    """How many layers there are up to the last one that learns without labels."""
+def pretrainable(layers: Sequence[Layer], is_needed: bool) -> int:
+    """How many layers there are up to the last one that is to learn without labels."""
     return max(
-        (i + 1 for i, layer in enumerate(layers) if isinstance(layer, UnsupervisedLayer)), default=0
+        (
+            position + 1
+            for position, layer in enumerate(layers)
+            if isinstance(layer, UnsupervisedLayer) and (is_needed or layer.pretrains_beside_labels)
+        ),
+        default=0,
     )
 
 

@@ -18,6 +18,7 @@ from layerwise.models.survey import Survey
 from layerwise.training.augment import augment
 
 _COPIED_ROWS = 2400
+_GAINS = (1.0, 3.0)
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,15 @@ class Partner:
         cls, survey: Survey, problem: Problem, fold: np.ndarray, changes: list[str]
     ) -> "Partner":
         """By ridge regression on the labelled images and on changed copies of them."""
+        if problem.spec.is_sequence:
+            return cls._linear(survey, problem, fold)
         projection, count = survey.projection, len(problem.labeled)
         copies = max(1, int(_COPIED_ROWS * survey.thrift) // count) if changes else 1
         points = [problem.apply(projection)]
         for _ in range(copies - 1):
-            points.append(problem.apply(lambda images: projection(augment(images, changes))))
+            points.append(
+                problem.apply(lambda images: projection(augment(images, changes, problem.spec)))
+            )
         layer = Kernel(rank=projection.axes.shape[1])
         kernel = KernelModule(len(projection.axes), layer.rank, layer.n_components)
         kernel.to(problem.offset.device)
@@ -48,11 +53,26 @@ class Partner:
         pool = torch.cat(
             [kernel.waves(part) @ weights for part in survey.pool_features.split(4096)]
         )
-        scale = problem.score_scale(held_out)
-        scale *= Judge(problem).calibrate(scale * held_out[:count])[0]
+        scale = _calibrating_factor(held_out[:count], problem)
         module = nn.Sequential(*cast(nn.Sequential, projection.module), kernel)
         opinion = Opinion(scale * held_out[:count], scale * pool)
         return cls([*survey.layers, layer], module, scale * weights, opinion)
+
+    @classmethod
+    def _linear(cls, survey: Survey, problem: Problem, fold: np.ndarray) -> "Partner":
+        """Motifs are so many that a linear model of them is the best, at the right penalty."""
+        module = cast(nn.Sequential, survey.module)
+        features, targets = problem.apply(module), problem.as_matrix(problem.labels)
+        fits = [(gain, *ridge(gain * features, targets, fold)) for gain in _GAINS]
+        gain, weights, held_out = min(
+            fits, key=lambda fit: float((fit[2] + targets.mean(0) - targets).square().sum())
+        )
+        scale = _calibrating_factor(held_out, problem)
+        weights = scale * gain * weights
+        pool = held_out[:0]
+        if len(survey.pool):
+            pool = problem.apply(lambda values: module(values) @ weights, survey.pool)
+        return cls(survey.layers, module, weights, Opinion(scale * held_out, pool))
 
     def joined_to(
         self, layers: list[Layer], network: nn.Sequential, offset: Tensor
@@ -65,3 +85,8 @@ class Partner:
         output.rescale(0.5, offset)
         both = nn.Sequential(Branches([network[:-1], self.module]), output)
         return [Beside([layers, self.layers])], both
+
+
+def _calibrating_factor(held_out: Tensor, problem: Problem) -> float:
+    scale = problem.score_scale(held_out)
+    return scale * Judge(problem).calibrate(scale * held_out)[0]

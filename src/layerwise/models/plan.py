@@ -1,6 +1,7 @@
 """What the user gave as `layers`: a preset, layers by name or as objects, and a fitted bottom."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from sklearn.base import clone
@@ -12,6 +13,7 @@ from layerwise.data.encoder import Reading
 from layerwise.errors import InputError, listing
 from layerwise.estimator import Model, load
 from layerwise.layers.base import Layer
+from layerwise.layers.recurrent import Recurrent
 from layerwise.models.presets import PRESETS, Size
 from layerwise.models.unrolling import Untied
 from layerwise.training.run import Run
@@ -55,32 +57,46 @@ class Plan:
                 )
         return cls(None, tuple(items), bottom)
 
-    def reading(
-        self, kind: str, types: Any, size: int | None, flag_blanks: bool = False
-    ) -> Reading:
-        if self.bottom is None:
-            first = PRESETS[self.preset] if self.preset else next(iter(self.listed), Layer)
-            return Reading(kind, types, size, flag_blanks, first.scaling)
-        if kind not in ("auto", self.bottom.encoder_.kind) or size is not None:
-            raise InputError(
-                "A fitted bottom reads data as it did in training: leave out kind and size."
-            )
-        return Reading(encoder=self.bottom.encoder_)
+    def reading(self, model: Any, flag_blanks: bool = False) -> Reading:
+        """From the `kind`, `types`, `size` and `window` of the model that these layers are for."""
+        if self.bottom is not None:
+            if model.kind not in ("auto", self.bottom.encoder_.kind) or model.size or model.window:
+                raise InputError(
+                    "A fitted bottom reads data as it did in training: "
+                    "leave out kind, size and window."
+                )
+            return Reading(encoder=self.bottom.encoder_)
+        first = PRESETS[self.preset] if self.preset else next(iter(self.listed), Layer)
+        is_recurrent = self.preset in ("rnn", "lstm", "gru") or isinstance(first, Recurrent)
+        return Reading(
+            model.kind,
+            model.types,
+            model.size,
+            flag_blanks,
+            first.scaling,
+            model.window,
+            lengths=first.lengths,
+            wants_steps=is_recurrent,
+        )
 
     @property
     def n_fitted(self) -> int:
         return 0 if self.bottom is None else len(self.bottom.network_)
 
     def layers(self, size: Size) -> list[Layer]:
+        own = list(self.listed)
         if self.preset:
-            if PRESETS[self.preset].needs_space and not size.spec.space:
+            if size.spec.kind not in (kinds := PRESETS[self.preset].kinds):
                 raise InputError(
-                    f"The preset {self.preset!r} needs images or other data with a layout in "
-                    "space, but this is a table: try 'auto' or 'mlp'."
+                    f"The preset {self.preset!r} needs {' or '.join(kinds)} data, but this is "
+                    f"{size.spec.kind} data: try 'auto', or say what it is with kind."
                 )
-            return [layer.in_list() for layer in PRESETS[self.preset].layers(size)]
+            own = PRESETS[self.preset].layers(size)
         below = [] if self.bottom is None else vars(self.bottom).get("layers_", [self.bottom])
-        return [*map(clone, below), *(layer.in_list() for layer in self.listed)]
+        return [
+            *map(clone, below),
+            *(layer.in_list(above) for layer, above in pairwise([*own, None]) if layer),
+        ]
 
     def copy_bottom(self, network: nn.Sequential, run: Run) -> None:
         if self.bottom is None:

@@ -4,10 +4,14 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from torch import Tensor
 
+from layerwise.data import cells
 from layerwise.data.encoder import Encoder, Reading
-from layerwise.data.kinds import row_count
+from layerwise.data.kinds import for_kind, row_count
+from layerwise.data.source import Source
 from layerwise.data.targets import Classes, Quantity, given_labels
 from layerwise.errors import InputError, warn
 from layerwise.estimator import read
@@ -26,6 +30,7 @@ def pose(
     reading: Reading,
     run: Run,
     hint: str = "",
+    groups: Any = None,
 ) -> tuple[Encoder, Classes | Quantity, Problem]:
     """`parts` are `X`, whose rows `y` labels, and any further rows without labels.
 
@@ -49,25 +54,54 @@ def pose(
         dtype = torch.float32 if array.dtype.kind == "f" else torch.int64
         return torch.tensor(array, dtype=dtype, device=run.device)
 
+    labeled, encoded = windows_of(source, tensor(rows), tensor(target.encode(labels)))
+    if groups is None:
+        groups = encoder.groups(for_kind(parts[0], encoder.kind))
     problem = Problem(
         source,
         encoder.spec,
-        labeled=tensor(rows),
-        unlabeled=tensor(np.delete(np.arange(len(source)), rows)),
-        labels=tensor(target.encode(labels)),
+        labeled=labeled,
+        unlabeled=tensor(np.delete(np.arange(len(source)), labeled.cpu().numpy())),
+        labels=encoded,
+        groups=None if groups is None else _numbered(groups, lengths[0], rows, source, run),
         offset=tensor(offset),
         class_weight=None if weights is None else tensor(weights),
     )
     if _unlabelled_are_foreign(problem, hint if len(lengths) > 1 else ""):
         if len(lengths) > 1:  # They must not set the columns' scales either.
-            return pose(parts[:1], y, target_type, class_weight, reading, run)
+            return pose(parts[:1], y, target_type, class_weight, reading, run, groups=groups)
         problem = dataclasses.replace(problem, unlabeled=problem.unlabeled[:0])
-    counts = f"{len(rows):,} labelled, {len(source) - len(rows):,} unlabelled"
-    run.note(f"Read {len(source):,} rows of {encoder.kind} data: {counts}")
+    counts = f"{len(rows):,} labelled, {source.n_inputs - len(rows):,} unlabelled"
+    run.note(f"Read {source.n_inputs:,} rows of {encoder.kind} data: {counts}")
     for line in [*encoder.describe(), target.describe()]:
         run.note(line)
     checks.warn_of_leaks(problem)
     return encoder, target, problem
+
+
+def windows_of(source: Source, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The source's rows that come from these inputs, each with its input's label."""
+    if source.recordings is None:
+        return rows, labels
+    recordings = source.recordings.to(rows.device)
+    windows = torch.isin(recordings, rows).nonzero()[:, 0]
+    return windows, labels.to(rows.device)[torch.searchsorted(rows, recordings[windows])]
+
+
+def _numbered(groups: Any, count: int, labeled: np.ndarray, source: Source, run: Run) -> np.ndarray:
+    """A number for each row of the source. A row whose group is blank is a group of its own."""
+    if np.ndim(groups) != 1 or len(groups) != count:
+        raise InputError(f"groups must name a group for each of the {count:,} rows of X.")
+    codes = cells.factorize(pd.Series(np.asarray(groups, dtype=object)))[0]
+    codes = np.where(codes < 0, codes.max() + 1 + np.arange(count), codes)
+    if (distinct := len(np.unique(codes[labeled]))) < 2:
+        raise InputError(
+            "All the labelled rows are in one group, so none could be held out: "
+            "label rows of another group, or leave the groups out."
+        )
+    run.note(f"The labels come from {distinct:,} groups, and the estimate is for new groups")
+    codes = np.pad(codes, (0, source.n_inputs - count))
+    return codes if source.recordings is None else codes[source.recordings.numpy()]
 
 
 def check_lengths(rows: int, y: Any) -> None:

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
-from layerwise.data.encoder import ScalingRule
+from layerwise.data.encoder import LengthRule, ScalingRule
+from layerwise.data.kinds import KINDS
 from layerwise.data.spec import Spec
 from layerwise.layers import (
     RBM,
@@ -20,7 +22,11 @@ from layerwise.layers import (
 from layerwise.layers.base import Layer
 from layerwise.layers.bins import FEW_LEVELS, Bins
 from layerwise.layers.committee import Committee
+from layerwise.layers.framewise import Framewise
 from layerwise.layers.lenet import PartialConv, Subsampling
+from layerwise.layers.motifs import Motifs
+from layerwise.layers.recurrent import GRU, LSTM, RNN, Recurrent
+from layerwise.layers.summary import Summary
 from layerwise.training.budget import DEFAULT_WORK
 
 _SHORT_RUN = 15  # Epochs.
@@ -42,6 +48,10 @@ def mlp(size: Size) -> list[Layer]:
 
 def cnn(size: Size) -> list[Layer]:
     """Halves the image down to about 4x4. One width, which grows with the budget, sets the rest."""
+    if size.spec.is_sequence:
+        return _cnn_over_time(size)
+    if len(size.spec.space) == 3:
+        return _cnn_of_volumes(size)
     side = min(size.spec.space)
     width = 16 * min(8, max(1, round(1.9 * (size.work / DEFAULT_WORK) ** 0.21)))
     layers: list[Layer] = []
@@ -57,8 +67,46 @@ def cnn(size: Size) -> list[Layer]:
     return [*layers, Pool(2, "average")]
 
 
+def _cnn_over_time(size: Size) -> list[Layer]:
+    """Halves the steps until one unit sees most of a typical row."""
+    steps, width = size.spec.shape[1], 96 if size.spec.kind == "audio" else 64
+    layers: list[Layer] = [Conv(width // 2, 9, stride=2) if steps > 400 else Conv(width, 5)]
+    while steps > 16 and len(layers) < 7:
+        layers.append(Conv(width, 5, stride=2))
+        steps //= 2
+    return [*layers, Conv(width, 5), Conv(2 * width, 3 if steps < 8 else 1, dropout=0.1), Summary()]
+
+
+def _cnn_of_volumes(size: Size) -> list[Layer]:
+    side, width = (
+        min(size.spec.space),
+        16 * min(4, max(1, round((size.work / DEFAULT_WORK) ** 0.3))),
+    )
+    layers: list[Layer] = [Conv(width, 4, stride=2) if side >= 12 else Conv(width)]
+    side = max(size.spec.space) // (2 if side >= 12 else 1)
+    while side > 4:
+        width, side = 2 * width, -(-side // 2)
+        layers += [Conv(width, stride=2), *([Conv(width)] if side <= 4 else [])]
+    return [*layers, Pool(2, "average"), Dense(128, dropout=0.3, batch_norm=True)]
+
+
+def recurrent(layer: type[Recurrent], size: Size) -> list[Layer]:
+    return [layer(128 if size.spec.kind == "audio" else 64)]
+
+
+def fixed_features(size: Size) -> list[Layer]:
+    """What `auto` learns without labels from images, volumes and sequences."""
+    if not size.spec.is_sequence:
+        return neocognitron(size)
+    return [Motifs(768, parts=3) if size.spec.kind == "audio" else Motifs(3072)]
+
+
 def neocognitron(size: Size) -> list[Layer]:
     side = min(size.spec.space)
+    if len(size.spec.space) == 3:
+        stride = max(1, round(side / 16))
+        first = Competitive(24, 2 + stride, stride=stride, pool=2 if side >= 8 else 1)
+        return [first, Competitive(96, 3, pool=max(1, max(first.build(size.spec)[1].space) // 3))]
     if side < 16:
         return [Competitive(96, 3, pool=max(2, side // 4))]
     stride = max(1, round(side / 32))
@@ -117,6 +165,9 @@ def sparse_coding(size: Size) -> list[Layer]:
 
 def dbn(size: Size) -> list[Layer]:
     """500-500-2000 where the data can fill it. A narrow table gains nothing from a third layer."""
+    if size.spec.ragged:  # The classic acoustic model.
+        machines = RBM(512).in_list(None), RBM(512).in_list(None)
+        return [Framewise(machines[0], 11, stride=3), Framewise(machines[1]), Pool(None, "average")]
     width = max(32, min(500, 8 * size.spec.size, size.rows // 4))
     if size.spec.size < 64:
         return [RBM(width), RBM(width)]
@@ -147,27 +198,34 @@ def committee(size: Size) -> list[Layer]:
 
 def auto(size: Size) -> list[Layer]:
     if not size.labels:
-        return neocognitron(size) if size.spec.space else autoencoder(size)
+        return fixed_features(size) if size.spec.space else autoencoder(size)
     return cnn(size) if size.spec.space else committee(size)
 
 
 @dataclass(frozen=True)
 class Preset:
     layers: Callable[[Size], list[Layer]]
-    needs_space: bool = False
+    kinds: tuple[str, ...] = KINDS
     scaling: ScalingRule = "standard"
+    lengths: LengthRule = "one"
 
+
+_SEQUENCES = ("series", "audio")
+_SPATIAL = ("image", "volume", *_SEQUENCES)
 
 PRESETS = {
-    "auto": Preset(auto),
+    "auto": Preset(auto, lengths="any"),
     "linear": Preset(lambda size: []),
     "mlp": Preset(mlp),
-    "dbn": Preset(dbn, scaling="probabilities"),
+    "dbn": Preset(dbn, scaling="probabilities", lengths="any"),
     "autoencoder": Preset(autoencoder, scaling="probabilities"),
     "sparse-coding": Preset(sparse_coding),
-    "cnn": Preset(cnn, needs_space=True),
-    "lenet5": Preset(lenet5, needs_space=True),
-    "neocognitron": Preset(neocognitron, needs_space=True),
-    "conv-dbn": Preset(conv_dbn, needs_space=True),
-    "conv-autoencoder": Preset(conv_autoencoder, needs_space=True),
+    "cnn": Preset(cnn, _SPATIAL, lengths="any"),
+    "lenet5": Preset(lenet5, ("image",)),
+    "neocognitron": Preset(neocognitron, _SPATIAL),
+    "conv-dbn": Preset(conv_dbn, _SPATIAL),
+    "conv-autoencoder": Preset(conv_autoencoder, _SPATIAL),
+    "rnn": Preset(partial(recurrent, RNN), _SEQUENCES, lengths="any"),
+    "lstm": Preset(partial(recurrent, LSTM), _SEQUENCES, lengths="any"),
+    "gru": Preset(partial(recurrent, GRU), _SEQUENCES, lengths="any"),
 }

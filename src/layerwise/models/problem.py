@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.data.splits import Kinship, copy_groups
 from layerwise.training.inference import apply
 
 
@@ -26,6 +27,7 @@ class Problem:
     labels: Tensor  # One for each labelled row: a class index, or a number at unit scale.
     offset: Tensor  # The best output that ignores the input: the log prior, or zero.
     class_weight: Tensor | None = None
+    groups: np.ndarray | None = None  # A number for each row of the source.
 
     @property
     def has_classes(self) -> bool:
@@ -36,8 +38,17 @@ class Problem:
         return len(self.offset)
 
     @property
-    def is_image(self) -> bool:
+    def is_spatial(self) -> bool:
+        """Whether rows are images, volumes or sequences."""
         return bool(self.spec.space)
+
+    def kinship(self) -> Kinship:
+        rows, recordings = self.labeled.cpu().numpy(), self.source.recordings
+        return Kinship(
+            copy_groups(self.source, self.labeled, self.spec),
+            None if recordings is None else recordings.numpy()[rows],
+            None if self.groups is None else self.groups[rows],
+        )
 
     def apply(self, function: Callable[[Tensor], Tensor], rows: Tensor | None = None) -> Tensor:
         """`function` of these rows' values; by default, of the labelled rows'."""

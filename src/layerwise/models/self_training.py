@@ -21,7 +21,7 @@ def learn_from_graph(tuner: Tuner, survey: Survey, teacher: Opinion) -> None:
     """Train on the spread labels; for images, spread them again as the features improve."""
     problem = tuner.problem
     accuracy, scores = problem.accuracy(teacher.held_out), teacher.pool + problem.offset
-    if not problem.is_image:
+    if not problem.is_spatial:
         _self_train(tuner, survey.pool, scores, kept=0.5 + accuracy / 2, share=1.0)
         return
     for number, (share, kept) in enumerate(_ROUNDS):
@@ -33,7 +33,7 @@ def learn_from_graph(tuner: Tuner, survey: Survey, teacher: Opinion) -> None:
 
 def learn_beside(tuner: Tuner, pool: Tensor, partner: Opinion) -> None:
     """Learn the labels, then the pool as the network and a calibrated partner together see it."""
-    if not _can_teach_itself(tuner, pool):
+    if not can_teach_itself(tuner, pool):
         tuner.spend(1.0, "fine-tune")
         return
     accuracy = tuner.problem.accuracy(partner.held_out)
@@ -50,7 +50,7 @@ def learn_alone(tuner: Tuner, pool: Tensor, held: Problem) -> None:
     # A network that has not yet learned its labels would teach itself its own mistakes.
     needed = _TEACHER_EPOCHS * len(tuner.problem.labeled) / tuner.affordable_rows
     has_time = needed < 0.4 and not tuner.settings.epochs
-    if not (has_time and len(held.labeled) >= _JUDGING_LABELS and _can_teach_itself(tuner, pool)):
+    if not (has_time and len(held.labeled) >= _JUDGING_LABELS and can_teach_itself(tuner, pool)):
         tuner.spend(1.0, "fine-tune")
         return
     first = max(_ROUNDS[0][0], needed)
@@ -69,7 +69,7 @@ def learn_alone(tuner: Tuner, pool: Tensor, held: Problem) -> None:
         tuner.run.note(f"Self-trained on the surest guesses for {len(pool):,} unlabelled rows.")
 
 
-def _can_teach_itself(tuner: Tuner, pool: Tensor) -> bool:
+def can_teach_itself(tuner: Tuner, pool: Tensor) -> bool:
     """Without augmentation, a network's own guesses would tell it nothing new."""
     return bool(tuner.changes and tuner.problem.has_classes and len(pool))
 

@@ -28,10 +28,7 @@ class Settings:
     def __post_init__(self) -> None:
         check_choice("pretrain", self.pretrain, ("auto", True, False))
         check_choice("spread", self.spread, ("auto", True, False))
-        if isinstance(self.augment, list | tuple):
-            for change in self.augment:
-                check_choice("Each change in augment", change, CHANGES)
-        else:
+        if not isinstance(self.augment, list | tuple):
             check_choice(
                 "augment, unless it is a list of changes,", self.augment, ("auto", True, False)
             )
@@ -48,8 +45,14 @@ class Settings:
         if not isinstance(self.augment, list | tuple):
             return None if self.augment and problem.spec.space else []
         if self.augment and not problem.spec.space:
-            raise InputError("augment lists changes to images, but the data is a table.")
-        if "transpose" in self.augment and len(set(problem.spec.space)) > 1:
+            raise InputError(
+                "augment lists changes to images or sequences, but the data is a table."
+            )
+        for change in self.augment:
+            check_choice(
+                f"Each change to {problem.spec.kind} data", change, CHANGES[problem.spec.kind]
+            )
+        if "transpose" in self.augment and len(set(problem.spec.space[-2:])) > 1:
             raise InputError("augment='transpose' needs square images.")
         return list(self.augment)
 
@@ -71,7 +74,7 @@ def batch_size_for(rows: int, most: int) -> int:
 
 def rate_for(network: nn.Sequential) -> float:
     """Adam moves every weight about as far, so without normalisation wide layers need less."""
-    if batch_norms(network):
+    if batch_norms(network) or any(isinstance(part, nn.RNNBase) for part in network.modules()):
         return 0.01
     widest = max(weight[0].numel() for weight in network.parameters() if weight.ndim > 1)
     return min(0.008, 2 / widest) if len(network) > 1 else min(0.1, 8 / widest)

@@ -21,6 +21,7 @@ from layerwise.records import saved
 from layerwise.training.budget import work_left
 from layerwise.training.inference import apply
 from layerwise.training.run import RandomState, Run
+from layerwise.training.steps import Flat
 
 _GREEDY_TIME = 0.3
 
@@ -41,7 +42,7 @@ class Stack(Layered, Reconstructing):
         Of that tuning. `None` chooses from the data.
     epochs : int or None
         For every layer, in place of its own setting.
-    kind, types, size, time_limit, device, random_state, verbose
+    kind, types, size, window, time_limit, device, random_state, verbose
         As for `Classifier`.
     """
 
@@ -57,6 +58,7 @@ class Stack(Layered, Reconstructing):
         kind: str = "auto",
         types: Mapping[Any, str] | None = None,
         size: int | None = None,
+        window: float | None = None,
         epochs: int | None = None,
         time_limit: float | None = None,
         device: str = "auto",
@@ -69,6 +71,7 @@ class Stack(Layered, Reconstructing):
         self.kind = kind
         self.types = types
         self.size = size
+        self.window = window
         self.epochs = epochs
         self.time_limit = time_limit
         self.device = device
@@ -81,10 +84,13 @@ class Stack(Layered, Reconstructing):
         check_count("unroll_epochs", self.unroll_epochs, optional=True)
         check_choice("unroll", self.unroll, (True, False))
         plan, unrolls = Plan.of(self.layers), bool(self.unroll or self.unroll_epochs)
-        reading = plan.reading(self.kind, self.types, self.size)
+        reading = plan.reading(self)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, _ = read([X, X_unlabeled], reading, run)
-            for line in [f"Read {len(source):,} rows of {encoder.kind} data", *encoder.describe()]:
+            for line in [
+                f"Read {source.n_inputs:,} rows of {encoder.kind} data",
+                *encoder.describe(),
+            ]:
                 run.note(line)
             spec = encoder.spec
             layers = plan.layers(presets.Size(spec, len(source), work=work_left(run)))
@@ -97,7 +103,9 @@ class Stack(Layered, Reconstructing):
             if unrolls:
                 network = untied(network)
                 tune_unrolled(layers, network, source, spec, self.unroll_epochs, run)
-            sample = apply(network, source, run.rows(len(source), 64), spec)
+            sample = apply(
+                nn.Sequential(network, Flat(spec.ragged)), source, run.rows(len(source), 64), spec
+            )
             checks.warn_of_collapse(sample, "features")
             self._set_fitted(run, encoder, network, layers_=layers, unrolled_=unrolls)
         return self
@@ -115,8 +123,8 @@ class Stack(Layered, Reconstructing):
                 raise InputError(
                     f"{layer.title} learns only from labels, so it cannot be in a Stack."
                 )
-            if self.epochs and "epochs" in layer.get_params():
-                layer.set_params(epochs=self.epochs)
+            names = [name for name in layer.get_params() if name.endswith("epochs")]
+            layer.set_params(**dict.fromkeys(names if self.epochs else (), self.epochs))
         if unrolls:
             if not list(network.parameters()):
                 raise InputError("There is no layer with weights to unroll.")

@@ -6,18 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self, final
 
 import numpy as np
+import pandas as pd
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
+from layerwise.data.kinds import for_kind
+from layerwise.data.sequence import SequenceEncoder
 from layerwise.data.splits import Split
 from layerwise.data.targets import Classes, Quantity
 from layerwise.errors import InputError, check_choice, warn
 from layerwise.models import checks
 from layerwise.models import network as networks
-from layerwise.models.estimate import Estimate, estimate
+from layerwise.models.estimate import Estimate, estimate_from
 from layerwise.models.fitting import fit_network
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import Predictions, metric_names
@@ -56,14 +59,17 @@ class Supervised(Layered):
     spread : "auto" or bool
         Whether to try learning from the unlabelled rows. It is kept only where it helps.
     augment : "auto", False or list of str
-        Random changes to images. "auto" uses those that the labels show to be harmless. A list is
-        used as given: "shift", "warp", "light", "erase", "mirror", "flip", "transpose".
-    kind : {"auto", "table", "image"}
+        Random changes to anything but a table. "auto" uses those that the labels show to be
+        harmless. A list, such as `["shift", "mirror"]`, is used as given; the manual has the names.
+    kind : {"auto", "table", "image", "series", "audio", "volume"}
     types : dict or None
-        Column name or position to "number", "category", "date", "date-dmy", "date-mdy", "id" or
-        "drop", where the guess is not wanted.
+        Column name or position to "number", "category", "date", "date-dmy", "date-mdy", "id",
+        "group" or "drop", where the guess is not wanted.
     size : int or None
-        The working side of images in pixels; by default their own, up to 64.
+        The working side of images in pixels; by default their own, up to 64 (32 for volumes).
+    window : number or None
+        Longer recordings are cut into windows of this many steps, or for sound seconds. `None`
+        cuts only very long ones.
     epochs, batch_size, learning_rate : number or None
         Of fine-tuning. `None` chooses from the data.
     optimizer : {"auto", "adamw", "muon", "sgd"}
@@ -109,6 +115,7 @@ class Supervised(Layered):
         kind: str = "auto",
         types: Mapping[Any, str] | None = None,
         size: int | None = None,
+        window: float | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -127,6 +134,7 @@ class Supervised(Layered):
         self.kind = kind
         self.types = types
         self.size = size
+        self.window = window
         self.epochs = epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -138,22 +146,35 @@ class Supervised(Layered):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> Self:
-        """Fit on all the rows. One whose label is None, NaN, `pd.NA` or "" is unlabelled."""
-        self._fit(X, y, X_unlabeled, _PIPELINE_HINT)
+    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, groups: Any = None) -> Self:
+        """Fit on all the rows. One whose label is None, NaN, `pd.NA` or "" is unlabelled.
+
+        `groups` names the speaker, patient or machine of each row of `X`. No split then divides a
+        group, so that `estimate_` holds for new ones.
+        """
+        self._fit(X, y, X_unlabeled, groups, _PIPELINE_HINT)
         return self
 
-    def _fit(self, X: Any, y: Any, X_unlabeled: Any = None, hint: str = "") -> Trial:
+    def _fit(
+        self, X: Any, y: Any, X_unlabeled: Any = None, groups: Any = None, hint: str = ""
+    ) -> Trial:
         settings = Settings(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Settings)})
         has_classes = self._target_type is Classes
         check_choice("metric", self.metric, ["auto", *metric_names(has_classes)])
         if self.class_weight is not None and not has_classes:
             raise InputError("class_weight is for classifiers; a Regressor has no classes.")
         plan = Plan.of(self.layers)
-        reading = plan.reading(self.kind, self.types, self.size, flag_blanks=True)
+        reading = plan.reading(self, flag_blanks=True)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, target, problem = pose(
-                [X, X_unlabeled], y, self._target_type, self.class_weight, reading, run, hint
+                [X, X_unlabeled],
+                y,
+                self._target_type,
+                self.class_weight,
+                reading,
+                run,
+                hint,
+                groups,
             )
             fitted = fit_network(problem, plan, settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
@@ -166,7 +187,8 @@ class Supervised(Layered):
                 # A decision that divides by the prior must not count the held-out label in it.
                 outputs += self._prior_power(metric) * problem.own_share_of_prior()
             held_out = self._judged(target, metric, truth, outputs.cpu().numpy())
-            result = estimate(held_out, metric, fitted.method, fitted.split)
+            scored = np.flatnonzero(fitted.split.scored)
+            result = estimate_from(held_out, scored, metric, fitted.method, fitted.split)
             if np.isnan(result.score):
                 warn("The labels are too few to test the model on any: it has no estimate.")
             self._set_fitted(
@@ -187,9 +209,20 @@ class Supervised(Layered):
     def _new_network(self) -> nn.Sequential:
         return networks.with_output(self.layers_, self.encoder_.spec, self.target_.n_outputs)[0]
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def windows(self, X: Any) -> pd.DataFrame:
+        """For each answer of `predict(X, per_window=True)`: its `row` of `X`, `start` and `end`.
+
+        These are in steps for series, and in seconds for sound.
+        """
         check_is_fitted(self)
-        return self._apply(X, self.network_)
+        encoder = self.encoder_
+        if not isinstance(encoder, SequenceEncoder) or not encoder.framing.window:
+            raise InputError("This model does not cut its input into windows: set window for that.")
+        return encoder.windows(for_kind(X, encoder.kind))
+
+    def _outputs(self, X: Any, per_window: bool = False) -> np.ndarray:
+        check_is_fitted(self)
+        return self._apply(X, self.network_, per_window)
 
     def _predictions(self, X: Any, y: Any) -> tuple[Predictions, np.ndarray]:
         """For the rows that have a label, and their positions."""
@@ -218,14 +251,14 @@ class Classifier(ClassifierMixin, Supervised):
     def classes_(self) -> np.ndarray:
         return self.target_.values
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
         """The likeliest class; under balanced accuracy, the likeliest for its size."""
-        chosen = self._answers(X)[0]
+        chosen = self._answers(X, per_window)[0]
         return self.classes_[chosen]
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any, *, per_window: bool = False) -> np.ndarray:
         """Calibrated probabilities, in the order of `classes_`."""
-        return self._answers(X)[1]
+        return self._answers(X, per_window)[1]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
@@ -233,9 +266,9 @@ class Classifier(ClassifierMixin, Supervised):
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         return float(np.average(predictions.truth == predictions.predicted, weights=weights))
 
-    def _answers(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _answers(self, X: Any, per_window: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each row's class, and the probabilities of all."""
-        outputs = self._outputs(X)
+        outputs = self._outputs(X, per_window)
         chosen = self._decide(self.target_, self.estimate_.metric, outputs)
         return chosen, softmax(outputs.astype(np.float64), axis=1)
 
@@ -262,8 +295,8 @@ class Regressor(RegressorMixin, Supervised):
     _target_type = Quantity
     target_: Quantity
 
-    def predict(self, X: Any) -> np.ndarray:
-        outputs = self._outputs(X)
+    def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
+        outputs = self._outputs(X, per_window)
         return self.target_.decode(outputs[:, 0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

@@ -1,6 +1,7 @@
 """A quick look at the data through fixed features, before the network is tuned."""
 
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,15 +12,16 @@ from layerwise.models import network as networks
 from layerwise.models.evidence import harmless_changes
 from layerwise.models.features import Projection, locally_whitened
 from layerwise.models.graph import Graph
-from layerwise.models.presets import Size, neocognitron
+from layerwise.models.presets import Size, fixed_features
 from layerwise.models.probe import Probe
 from layerwise.models.problem import Problem
 from layerwise.models.spreading import Opinion, second_opinion, spread
 from layerwise.training.budget import DEFAULT_WORK, work_left
 from layerwise.training.run import Run
 
-_EVIDENCE_ROWS = 1000
+_EVIDENCE_ROWS, _EVIDENCE_STEPS = 1000, 100_000
 _TUNED_LEAK = 0.001  # Tuned classes are well apart, and far reach outvotes an odd label.
+_POOL_STEPS = 1_000_000
 PROBE_ROWS = 4000
 _GRAPH_VALUES = 2**22  # Rows times classes.
 
@@ -32,33 +34,44 @@ class Survey:
     ) -> None:
         self.problem, self.pretrained, self.run = problem, pretrained, run
         # Classes follow the images' graph much further than they do a table's.
-        self.leak = 0.008 if problem.is_image else 0.02
+        self.leak = 0.008 if problem.is_spatial else 0.02
         # Under a short time limit, every sample shrinks by this factor.
         self.thrift = min(1.0, work_left(run) / DEFAULT_WORK / 2) if run.timed else 1.0
-        most = min(40_000 if problem.is_image else 20_000, _GRAPH_VALUES // problem.n_outputs)
+        most = min(40_000 if problem.is_spatial else 20_000, _GRAPH_VALUES // problem.n_outputs)
+        if problem.spec.is_sequence:
+            most = min(most, _POOL_STEPS // problem.spec.shape[1])
         size = max(300, int(most * self.thrift)) if has_pool else 0
         self.pool = problem.unlabeled[run.rows(len(problem.unlabeled), size)]
 
     @cached_property
     def layers(self) -> list[Layer]:
-        return neocognitron(Size(self.problem.spec))
+        return fixed_features(Size(self.problem.spec))
+
+    @cached_property
+    def module(self) -> nn.Module | None:
+        """The user's pre-trained layers, or else cheap ones of its own; for a table, none."""
+        problem, run = self.problem, self.run
+        if self.pretrained is not None or not problem.is_spatial:
+            return self.pretrained
+        module, specs = build(self.layers, problem.spec)
+        networks.pretrain(self.layers, module.to(run.device), specs, problem.source, run, 0.1)
+        return module
 
     @cached_property
     def projection(self) -> Projection:
-        """Through the user's pre-trained layers, or else a cheap competitive stack for images."""
-        problem, module = self.problem, self.pretrained
-        if module is None and problem.is_image:
-            module, specs = build(self.layers, problem.spec)
-            networks.pretrain(
-                self.layers, module.to(self.run.device), specs, problem.source, self.run, 0.1
-            )
-        return self._project(module)
+        return self._project(self.module)
 
     def harmless(self, problem: Problem, candidates: list[str]) -> list[str]:
-        projection = self.projection
+        is_raw = problem.spec.is_sequence and self.pretrained is None
+        features_of = cast(nn.Module, self.module) if is_raw else self.projection
+        most = (
+            min(_EVIDENCE_ROWS, _EVIDENCE_STEPS // problem.spec.shape[1])
+            if is_raw
+            else _EVIDENCE_ROWS
+        )
         with self.run.stage("test augmentations"):
-            sample = _even_sample(problem, max(120, int(_EVIDENCE_ROWS * self.thrift)))
-            return harmless_changes(problem.keeping(sample), projection, candidates)
+            sample = _even_sample(problem, max(120, int(most * self.thrift)))
+            return harmless_changes(problem.keeping(sample), features_of, candidates)
 
     def probe(self, problem: Problem, fold: np.ndarray) -> Opinion:
         probe = Probe(problem.apply(self.projection), problem.as_matrix(problem.labels))
@@ -75,11 +88,11 @@ class Survey:
         Alone, tuned features would echo the mistakes that they were trained on.
         """
         learned = problem.apply(self._project(tuned), torch.cat([problem.labeled, self.pool]))
-        graph = Graph(torch.cat([learned, self._points(problem)], dim=1), _TUNED_LEAK)
+        graph = Graph(torch.cat([learned, self.points(problem)], dim=1), _TUNED_LEAK)
         return spread(graph, problem)[len(problem.labeled) :]
 
     def _graphs(self, problem: Problem) -> list[Graph]:
-        points = self._points(problem)
+        points = self.points(problem)
         graph = Graph(points, self.leak)
         if self.projection.module:
             return [graph]
@@ -89,7 +102,7 @@ class Survey:
     def pool_features(self) -> Tensor:
         return self.problem.apply(self.projection, self.pool)
 
-    def _points(self, problem: Problem) -> Tensor:
+    def points(self, problem: Problem) -> Tensor:
         return torch.cat([problem.apply(self.projection), self.pool_features])
 
     def _project(self, module: nn.Module | None) -> Projection:

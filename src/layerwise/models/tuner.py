@@ -14,11 +14,13 @@ from layerwise.models.tuning import Supervised, train_while_it_helps
 from layerwise.training.budget import affordable_rows
 from layerwise.training.inference import chunk_rows
 from layerwise.training.loop import train
+from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
 _MOST_EPOCHS, _MOST_TIMED_EPOCHS, _MOST_GUESSED_TABLE_EPOCHS = 50, 300, 20
-_LEAST_STEPS = 300
+_MOST_SOUND_EPOCHS = 80
+_LEAST_STEPS = {False: 300, True: 800}  # For sequences, steps are cheap and sets are small.
 _SCORED_ROWS = 1000  # Without a hold-out, about this many rows are scored after training.
 _STOPPING_LABELS = 50  # A smaller hold-out is too noisy to stop by.
 
@@ -38,7 +40,7 @@ class Tuner:
     ) -> None:
         self.network, self.problem, self.settings, self.run = network, problem, settings, run
         self.changes, self.held = changes, held
-        self.objective = Supervised(network, problem, changes, smoothing=0.1 * problem.is_image)
+        self.objective = Supervised(network, problem, changes, smoothing=0.1 * problem.is_spatial)
         self.affordable_rows = affordable_rows(network, problem.spec, run)
         # Unlabelled rows that train, and the labels that they train towards.
         self.guesses: tuple[Tensor, Tensor] | None = None
@@ -50,9 +52,12 @@ class Tuner:
     def scores(self, rows: Tensor) -> Tensor:
         return scores_of(self.network, self.problem, rows)
 
-    def spend(self, share: float, name: str) -> None:
-        """Train on the labels and any guesses, for this share of what is not saved for later."""
-        self._train(share * (1 - self._top_up), name)
+    def spend(self, share: float, name: str, other: tuple[Objective, Tensor] | None = None) -> None:
+        """Train for this share of what is not saved for later.
+
+        That is on the labels and any guesses, unless another objective and its rows are given.
+        """
+        self._train(share * (1 - self._top_up), name, other)
 
     def top_up(self, whole: Problem) -> None:
         """Now that the hold-out has been scored, learn from it too."""
@@ -60,15 +65,18 @@ class Tuner:
             self.problem, self.held, self._reserve = whole, None, self._reserve / 4
             self._train(self._top_up, "all labels")
 
-    def _train(self, share: float, name: str) -> None:
-        rows, source, run = self._rows(), self.problem.source, self.run
+    def _train(
+        self, share: float, name: str, other: tuple[Objective, Tensor] | None = None
+    ) -> None:
+        objective, rows = other or (self.objective, self._rows())
+        source, run = self.problem.source, self.run
         schedule = self._schedule(len(rows), share)
         time_share, self._unspent = share / self._unspent, self._unspent - share
         held = self.held
-        has_own_length = self.problem.is_image or self.settings.epochs or self.guesses
+        has_own_length = self.problem.is_spatial or self.settings.epochs or self.guesses
         if has_own_length or held is None or len(held.labeled) < _STOPPING_LABELS:
             with run.stage(name, share=time_share, reserve=self._reserve) as stage:
-                train(self.objective, source, rows, schedule, stage)
+                train(objective, source, rows, schedule, stage)
             return
         judge = Judge(held, singles_count=True)
 
@@ -102,11 +110,12 @@ class Tuner:
         return settings.schedule(share * epochs, batch_size, rate_for(self.network), 0.05)
 
     def _epochs(self, rows: int, batch_size: int) -> float:
-        least = _LEAST_STEPS / math.ceil(rows / batch_size)
+        least = _LEAST_STEPS[self.problem.spec.is_sequence] / math.ceil(rows / batch_size)
         if self.run.timed:  # The clock ends a schedule that is too long.
             return max(least, _MOST_TIMED_EPOCHS if self.changes else _MOST_EPOCHS)
-        is_guessed_table = self.guesses and not self.problem.is_image
+        is_guessed_table = self.guesses and not self.problem.is_spatial
         most = _MOST_GUESSED_TABLE_EPOCHS if is_guessed_table else _MOST_EPOCHS
+        most = _MOST_SOUND_EPOCHS if self.problem.spec.kind == "audio" else most
         affordable = self.affordable_rows / rows
         return max(min(least, 3 * affordable), min(most, affordable))
 

@@ -57,13 +57,16 @@ class Supervised(Objective):
         self.targets[problem.labeled] = problem.labels
 
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
+        return self.loss(batch.values, self.targets[rows])
+
+    def loss(self, values: Tensor, labels: Tensor) -> Tensor:
         if self.steps < _SETTLING_STEPS:
             # At the usual momentum, a short run would end with the norms' initial statistics.
             for norm in self.norms:
                 norm.momentum = 2 / (self.steps + 2)
         self.steps += 1
-        outputs = self.network(augment(batch.values, self.changes))
-        return self.problem.losses(outputs, self.targets[rows], self.smoothing).mean()
+        outputs = self.network(augment(values, self.changes, self.problem.spec))
+        return self.problem.losses(outputs, labels, self.smoothing).mean()
 
 
 def train_while_it_helps(

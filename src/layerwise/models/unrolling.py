@@ -64,6 +64,6 @@ def tune_unrolled(
         len(source), _BATCH_SIZE, 3 * objective.work, most_steps=5000, timed=run.timed
     )
     widest = max((w[0].numel() for w in network.parameters() if w.ndim > 1), default=1)
-    schedule = Schedule(length, _BATCH_SIZE, min(0.005, 1.5 / widest), weight_decay=0.02)
+    schedule = Schedule(length, _BATCH_SIZE, min(0.005, 1.5 / widest), weight_decay=0.05)
     with run.stage("tune unrolled", share=0.98) as stage:
         train(objective, source, run.rows(len(source)), schedule, stage)

@@ -1,4 +1,4 @@
-"""Random changes to whole batches of images."""
+"""Random changes to whole batches of images and volumes, and which changes each kind has."""
 
 from collections.abc import Collection
 
@@ -6,10 +6,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# Mild changes blur a class at worst. Symmetries can turn one class into another.
-MILD = ("shift", "warp", "light", "erase")
-SYMMETRIES = ("mirror", "flip", "transpose")
-CHANGES = MILD + SYMMETRIES
+from layerwise.data.ragged import stretched
+from layerwise.data.spec import Spec
+from layerwise.training.augment_steps import SERIES_CHANGES, SOUND_CHANGES, augment_steps
+
+# Other changes blur a class at worst. Symmetries can turn one class into another.
+SYMMETRIES = ("mirror", "flip", "reverse", "transpose")
+CHANGES = {
+    "table": (),
+    "image": ("shift", "warp", "light", "erase", "mirror", "flip", "transpose"),
+    "volume": ("shift", "erase", *SYMMETRIES),
+    "series": SERIES_CHANGES,
+    "audio": SOUND_CHANGES,
+}
 
 _SHIFT = 0.16  # Of half the side.
 _STRETCH, _SHEAR = 0.15, 0.2
@@ -19,21 +28,24 @@ _ERASE = 0.35  # Of the side.
 
 def reflect(images: Tensor, symmetry: str) -> Tensor:
     if symmetry == "transpose":
-        return images.transpose(2, 3)
-    return images.flip(3 if symmetry == "mirror" else 2)
+        return images.transpose(-2, -1)
+    return images.flip(-1 - SYMMETRIES.index(symmetry))
 
 
-def augment(images: Tensor, changes: Collection[str]) -> Tensor:
-    """Each image of a `(rows, channels, height, width)` batch, changed in its own way."""
+def augment(images: Tensor, changes: Collection[str], spec: Spec) -> Tensor:
+    """Each row of a batch, changed in its own way."""
     if not changes:
         return images
     with torch.autocast(images.device.type, enabled=False):  # Coordinates need float32.
+        if spec.is_sequence:
+            changed = augment_steps(images, changes)
+            return changed if spec.ragged else stretched(changed, images.shape[2])
         for symmetry in SYMMETRIES:
             if symmetry in changes:
-                images = torch.where(
-                    _uniform(images, 1, 1, 1) < 0, images, reflect(images, symmetry)
-                )
-        if "shift" in changes or "warp" in changes:
+                images = torch.where(_coin(images), images, reflect(images, symmetry))
+        if "shift" in changes and images.ndim == 5:
+            images = _shift_volumes(images)
+        elif "shift" in changes or "warp" in changes:
             images = _move(images, "shift" in changes, "warp" in changes)
         if "light" in changes:
             mean = images.mean((1, 2, 3), keepdim=True)
@@ -62,11 +74,26 @@ def _move(images: Tensor, shift: bool, warp: bool) -> Tensor:
     return functional.grid_sample(images, grid, mode, "border", align_corners=False)
 
 
+def _shift_volumes(volumes: Tensor) -> Tensor:
+    """By whole voxels: sampling a grid in three dimensions takes longer than the step itself."""
+    reach = [round(_SHIFT * side / 2) for side in volumes.shape[2:]]
+    margins = [n for n in reversed(reach) for _ in range(2)]
+    windows = functional.pad(volumes, margins, value=float(volumes[:, :, 0, 0, 0].median()))
+    for axis, side in enumerate(volumes.shape[2:], 2):
+        windows = windows.unfold(axis, side, 1)
+    starts = zip(*(torch.randint(2 * n + 1, (len(volumes),)).tolist() for n in reach), strict=True)
+    return torch.stack([row[:, i, j, k] for row, (i, j, k) in zip(windows, starts, strict=True)])
+
+
 def _erase(images: Tensor) -> Tensor:
     """Cover a box in half of the images with their mean colour."""
-    inside = _uniform(images, 1, 1, 1) < 0
-    for axis in (2, 3):
+    inside, space, ones = _coin(images), tuple(range(2, images.ndim)), [1] * (images.ndim - 1)
+    for axis in space:
         positions = torch.linspace(-1, 1, images.shape[axis], device=images.device)
-        positions = positions.view(-1, 1) if axis == 2 else positions
-        inside = inside & ((positions - _uniform(images, 1, 1, 1)).abs() < _ERASE)
-    return torch.where(inside, images.mean((2, 3), keepdim=True), images)
+        positions = positions.view(-1, *ones[axis:])
+        inside = inside & ((positions - _uniform(images, *ones)).abs() < _ERASE)
+    return torch.where(inside, images.mean(space, keepdim=True), images)
+
+
+def _coin(images: Tensor) -> Tensor:
+    return _uniform(images, *[1] * (images.ndim - 1)) < 0

@@ -118,7 +118,9 @@ def multiplications(module: nn.Module, spec: Spec) -> int:
                 convolves = weight.ndim == output.ndim and weight.shape[0] == output.shape[1]
                 total += weight.numel() * (math.prod(output.shape[2:]) if convolves else 1)
 
-    hooks = [part.register_forward_hook(count) for part in module.modules()]
+    costed = (part for part in module.modules() if isinstance(part, Costed))
+    inner = {part for outer in costed for part in outer.modules() if part is not outer}
+    hooks = [part.register_forward_hook(count) for part in module.modules() if part not in inner]
     output_shape(module, spec)
     for hook in hooks:
         hook.remove()

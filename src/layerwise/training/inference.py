@@ -20,6 +20,14 @@ def chunk_rows(spec: Spec) -> int:
 @torch.no_grad()
 def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, spec: Spec) -> Tensor:
     """`function` of these rows, as float32. `spec` describes the source."""
+    if spec.ragged and source.lengths is not None:  # Like lengths together need little padding.
+        order = source.lengths.to(rows.device)[rows].argsort(stable=True)
+        sizes = source.lengths.to(rows.device)[rows[order]] * spec.shape[0]
+        counts = (sizes.cumsum(0) // _CHUNK_VALUES).unique_consecutive(return_counts=True)[1]
+        parts = [
+            function(source.take(part).values) for part in rows[order].split(counts.tolist() or [0])
+        ]
+        return torch.cat(parts).float()[order.argsort()]
     return torch.cat([function(chunk).float() for chunk in source.chunks(rows, chunk_rows(spec))])
 
 
@@ -31,6 +39,26 @@ def outputs_of(
     Under a time limit they are made per batch, where the clock is watching.
     """
     module.eval()
+    if output.ragged:
+        computed = ComputedSource(len(source), lambda rows: _through(module, source.take(rows)))
+        computed.lengths = source.lengths
+        return computed
     if reread and not run.timed and len(source) * output.size <= _STORED_VALUES:
         return TensorSource(apply(module, source, run.rows(len(source)), spec))
     return ComputedSource(len(source), lambda rows: Batch(apply(module, source, rows, spec)))
+
+
+@torch.no_grad()
+def _through(module: nn.Module, batch: Batch) -> Batch:
+    return Batch(module(batch.values).float())
+
+
+def by_recording(values: Tensor, recordings: Tensor | None) -> Tensor:
+    """The mean over each recording's windows, in the order of their numbers."""
+    if recordings is None:
+        return values
+    _, numbers, counts = recordings.to(values.device).unique(
+        return_inverse=True, return_counts=True
+    )
+    totals = values.new_zeros(len(counts), *values.shape[1:]).index_add_(0, numbers, values)
+    return totals / counts.view(-1, *[1] * (values.ndim - 1))

@@ -7,6 +7,7 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from layerwise.data.source import Source
 from layerwise.errors import DivergenceError
@@ -16,6 +17,8 @@ from layerwise.training.optimizer import Optimizer, Schedule
 from layerwise.training.run import Stage
 
 _ATTEMPTS = 3
+# How far the logs of the lengths in a batch differ; batch norm needs its batches to be more alike.
+_MIXING = {False: 0.1, True: 0.8}
 _BLOW_UP = 1e3  # An epoch's loss this many times the first batch's is divergence, even if finite.
 
 
@@ -54,14 +57,12 @@ def _run_schedule(
     batches = math.ceil(len(rows) / size)
     steps = max(1, round(schedule.epochs * batches))
     autocast = precision(stage.run.device, size * objective.work)
+    mixing = _MIXING[any(isinstance(part, _BatchNorm) for part in objective.modules())]
     step, first_loss, rate, finished = 0, None, 0.0, False
     for epoch in itertools.count(1):
         stage.reseed(epoch)
-        order = rows[torch.randperm(len(rows), device=rows.device)]
-        # Wrapping around keeps every batch full: no batch of one row, and one set of kernels.
-        order = torch.cat([order, order[: batches * size - len(rows)]])
         losses = []
-        for batch_rows in order.view(batches, size):
+        for batch_rows in _batches(source, rows, size, mixing):
             progress = stage.progress((step + 0.5) / steps)
             if progress >= 1 and step > 0:
                 finished = True
@@ -70,6 +71,8 @@ def _run_schedule(
                 loss = objective(source.take(batch_rows), batch_rows)
             if loss.requires_grad:
                 loss.backward()
+            if objective.clips_gradients:
+                torch.nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
             # Only weights that get a gradient train: a decoder rests while its encoder is tuned.
             optimizer = optimizer or Optimizer(objective.parameters(), schedule)
             rate = schedule.rate_at(progress)
@@ -89,3 +92,15 @@ def _run_schedule(
                 None if all(p.detach().sum().isfinite() for p in objective.parameters()) else epoch
             )
     raise AssertionError("unreachable")
+
+
+def _batches(source: Source, rows: Tensor, size: int, mixing: float) -> Tensor:
+    """An epoch's rows, a batch a line. Sequences of like length go together, to spare padding."""
+    order = rows[torch.randperm(len(rows), device=rows.device)]
+    # Wrapping around keeps every batch full: no batch of one row, and one set of kernels.
+    order = torch.cat([order, order[: -len(rows) % size]])
+    if source.lengths is None:
+        return order.view(-1, size)
+    keys = source.lengths.to(rows.device)[order].log()
+    batches = order[(keys + mixing * torch.rand_like(keys)).argsort()].view(-1, size)
+    return batches[torch.randperm(len(batches), device=rows.device)]

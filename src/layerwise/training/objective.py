@@ -1,6 +1,7 @@
 """An objective turns a batch into gradients."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 from torch import Tensor, nn
 
@@ -13,6 +14,11 @@ class Objective(nn.Module, ABC):
 
     work: int  # Multiplications for one row going forward, from which the loop picks a precision.
     optimizer: Optimizer | None = None  # Left by an open-ended schedule, for the next to resume.
+
+    @cached_property
+    def clips_gradients(self) -> bool:
+        """Through many steps of a recurrence, a gradient now and then explodes."""
+        return any(isinstance(part, nn.RNNBase) for part in self.modules())
 
     @abstractmethod
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:

@@ -42,15 +42,17 @@ class Window:
 
     @property
     def output_space(self) -> tuple[int, ...]:
-        return tuple(
+        sides = (
             (side + 2 * self.padding - self.size) // self.stride + 1 for side in self.spec.space
         )
+        return tuple(max(side, 1) if self.spec.ragged else side for side in sides)
 
     def convolution(self, channels: int, bias: bool = True) -> Convolution:
         module = _CONVOLUTIONS[len(self.spec.space)](
             self.spec.shape[0], channels, self.size, self.stride, self.padding, bias=bias
         )
-        module.weight.data = channels_last(module.weight.data)
+        if not self.spec.is_sequence:  # In one dimension, torch has no use for that layout.
+            module.weight.data = channels_last(module.weight.data)
         return module
 
     @property
@@ -86,6 +88,6 @@ class Window:
 def check_space(spec: Spec, owner: str) -> None:
     if len(spec.space) not in _CONVOLUTIONS:
         raise InputError(
-            f"{owner} needs input with a layout in space, such as images, but gets {spec.size} "
-            "flat features: it cannot read a table or follow a dense layer."
+            f"{owner} needs input with a layout in space, such as images or series, but gets "
+            f"{spec.size} flat features: it cannot read a table or follow a dense layer."
         )

@@ -1,0 +1,131 @@
+"""The encoder for series: each channel at unit scale, with gaps bridged and nothing resampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, final
+
+import numpy as np
+import pandas as pd
+
+from layerwise.data.columns import UNUSED_TYPES
+from layerwise.data.encoder import Reading
+from layerwise.data.recordings import Recording, as_recording
+from layerwise.data.scaling import Scaling
+from layerwise.data.sequence import Framing, SequenceEncoder
+from layerwise.data.table import TableEncoder, as_table, find_column
+from layerwise.errors import InputError, check_count, listing
+from layerwise.records import saved
+
+_LONG = 4096  # Steps. Longer recordings are cut into windows of a quarter of this.
+
+
+@saved
+@final
+@dataclass(frozen=True)
+class SeriesEncoder(SequenceEncoder):
+    """One scale for each channel serves all the recordings, so that amplitude survives."""
+
+    kind: ClassVar[str] = "series"
+
+    framing: Framing
+    scaling: Scaling
+    channels: tuple[str, ...]  # Empty unless they have names.
+    table: TableEncoder | None  # Finds the steps, if a row of a wide table is a recording.
+    given_ndim: int  # Of the training array; 0 if it was a list.
+
+    @classmethod
+    def learn(cls, parts: Sequence[Any], reading: Reading) -> "SeriesEncoder":
+        check_count("window, in steps,", reading.window, 2, optional=True)
+        table = None
+        if isinstance(parts[0], pd.DataFrame):
+            table = TableEncoder.learn(parts, Reading(types=reading.types, scaling="none"))
+            if words := [c.name for c in table.columns if c.type not in ("number", *UNUSED_TYPES)]:
+                raise InputError(
+                    f"In a wide table of series each column is one step, but {listing(words)} "
+                    "is not numbers: drop it, or name it as the ID or the group."
+                )
+        found = [recording for part in parts for recording in _split(part, table)]
+        channels, count = found[0].channels, found[0].values.shape[1]
+        arrays = [_aligned(recording, channels, count) for recording in found]
+        lengths = [len(array) for array in arrays]
+        guess = _LONG // 4 if np.median(lengths) > _LONG else None
+        guess = guess or (_LONG if max(lengths) > 4 * _LONG else None)
+        framing = Framing.learn(lengths, reading.window, guess, reading)  # type: ignore[arg-type]
+        scaling = Scaling.learn(np.concatenate(arrays), "standard")
+        return cls(framing, scaling, channels, table, getattr(parts[0], "ndim", 0))
+
+    @property
+    def n_channels(self) -> int:
+        return len(self.scaling.center)
+
+    @property
+    def n_features_in(self) -> int:
+        return self.table.n_features_in if self.table else self.framing.steps
+
+    @property
+    def feature_names_in(self) -> np.ndarray | None:
+        return self.table.feature_names_in if self.table else None
+
+    def groups(self, data: Any) -> np.ndarray | None:
+        return self.table.groups(data) if self.table and isinstance(data, pd.DataFrame) else None
+
+    def recordings(self, data: Any) -> list[np.ndarray]:
+        found = _split(data, self.table)
+        arrays = [_bridged(_aligned(r, self.channels, self.n_channels)) for r in found]
+        ends = np.cumsum([len(array) for array in arrays])
+        return np.split(self.scaling.apply(np.concatenate(arrays)), ends[:-1])
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        steps = values.reshape(len(values), self.n_channels, -1).transpose(0, 2, 1)
+        series = self.scaling.invert(steps)
+        return series[..., 0] if self.given_ndim == 2 else series
+
+    def log_stretch(self, values: np.ndarray) -> np.ndarray:
+        steps = values.reshape(len(values), self.n_channels, -1).transpose(0, 2, 1)
+        return self.scaling.log_slope(steps).transpose(0, 2, 1).reshape(values.shape)
+
+    def describe(self) -> list[str]:
+        framing, names = self.framing, f": {listing(self.channels, 12)}" * bool(self.channels)
+        lines = [f"Series of about {framing.steps:,} steps, in {self.n_channels} channel(s){names}"]
+        if self.table:
+            lines += [line for line in self.table.describe() if not line.startswith("Numbers")]
+        if framing.window:
+            lines.append(f"Cut into windows of {framing.window:,} steps (window overrides this)")
+        if framing.mode == "stretched":
+            lines.append("These layers need one length, so each series is stretched to it")
+        return lines
+
+
+def _split(data: Any, table: TableEncoder | None) -> list[Recording]:
+    if isinstance(data, pd.DataFrame) and table:
+        data = table.numbers(data)
+    elif not isinstance(data, list) and data.ndim < 3:
+        data = pd.DataFrame(as_table(data)).to_numpy()
+    return [as_recording(item, position) for position, item in enumerate(data)]
+
+
+def _aligned(recording: Recording, channels: tuple[str, ...], count: int) -> np.ndarray:
+    values, names, origin = recording
+    if not (channels and names) or names == channels:
+        if values.shape[1] != count:
+            raise InputError(
+                f"{origin} has {values.shape[1]} channels, but the others have {count}. "
+                "Series are shaped (rows, steps, channels)."
+            )
+        return values
+    found = {name: find_column(name, names) for name in channels}
+    if missing := [name for name, position in found.items() if position is None]:
+        raise InputError(f"{origin} lacks the channel {listing(map(repr, missing))}.")
+    return values[:, [position or 0 for position in found.values()]]
+
+
+def _bridged(values: np.ndarray) -> np.ndarray:
+    """Each gap as a straight line. A channel with no value at all is left for its mean."""
+    blank = np.isnan(values)
+    if not blank.any():
+        return values
+    values, steps = values.copy(), np.arange(len(values))
+    for channel in np.flatnonzero(blank.any(0) & ~blank.all(0)):
+        known = ~blank[:, channel]
+        values[:, channel] = np.interp(steps, steps[known], values[known, channel])
+    return values

@@ -1,0 +1,97 @@
+"""The encoder for volumes and video: arrays with three axes of space or time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, final
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.intensity import check_scale, intensity_range
+from layerwise.data.media import spaced
+from layerwise.data.source import Source, TensorSource
+from layerwise.data.spec import Spec
+from layerwise.errors import InputError, check_count
+from layerwise.records import saved
+
+_LARGEST_GUESSED_SIDE, _SURVEYED = 32, 32
+
+
+@saved
+@final
+@dataclass(frozen=True)
+class VolumeEncoder(Encoder):
+    kind: ClassVar[str] = "volume"
+
+    shape: tuple[int, ...]  # Channels, depth or frames, height, width.
+    low: float  # One intensity scale serves the whole set: `low` is 0 and `high` is 1.
+    high: float
+    channel_axis: int | None  # In a row as it was given.
+
+    @classmethod
+    def learn(cls, parts: Sequence[Any], reading: Reading) -> "VolumeEncoder":
+        check_count("size", reading.size, optional=True)
+        given = np.shape(parts[0][0])
+        axis = None if len(given) != 4 else 0 if given[0] < given[3] else 3
+        seen = [_channels_first(item, axis) for part in parts for item in spaced(part, _SURVEYED)]
+        sides = np.median([volume.shape[1:] for volume in seen], axis=0)
+        zoom = (reading.size or _LARGEST_GUESSED_SIDE) / math.prod(sides) ** (1 / 3)
+        zoom = zoom if reading.size else min(zoom, 1)
+        shape = (len(seen[0]), *(max(1, round(side * zoom)) for side in sides))
+        return cls(shape, *intensity_range([volume.ravel()[::7] for volume in seen]), axis)
+
+    @property
+    def spec(self) -> Spec:
+        return Spec.of(*self.shape, unit="binary" if self.low == 0 else "real", kind=self.kind)
+
+    @property
+    def n_features_in(self) -> int:
+        return self.shape[0 if self.channel_axis == 0 else 1]
+
+    def encode(self, data: Any, owner: str = "the model") -> Source:
+        sample = np.concatenate([np.ravel(item)[::7] for item in spaced(data, _SURVEYED)])
+        check_scale(sample, self.low, self.high, "volumes", is_bounded=False)
+        stored = [self._stored(_channels_first(item, self.channel_axis)) for item in data]
+        if any(volume.dtype != torch.uint8 for volume in stored):
+            stored = [volume.float() for volume in stored]
+        return TensorSource(torch.stack(stored), low=self.low, gain=1 / (self.high - self.low))
+
+    def _stored(self, volume: np.ndarray) -> torch.Tensor:
+        if len(volume) != self.shape[0]:
+            raise InputError(
+                f"A volume has {len(volume)} channels, but others have {self.shape[0]}."
+            )
+        if volume.shape == self.shape and volume.dtype.name in ("bool", "uint8"):
+            return torch.from_numpy(volume.astype(np.uint8))
+        if np.isinf(volume).any():
+            raise InputError("A volume holds infinite values.")
+        values = torch.from_numpy(np.nan_to_num(volume.astype(np.float32), nan=self.low))
+        return functional.adaptive_avg_pool3d(values, self.shape[1:])  # type: ignore[arg-type]
+
+    def decode(self, values: np.ndarray) -> np.ndarray:
+        volumes = values.reshape(-1, *self.shape) * (self.high - self.low) + self.low
+        if self.channel_axis is None:
+            return volumes[:, 0]
+        return np.moveaxis(volumes, 1, 1 + self.channel_axis)
+
+    def log_stretch(self, values: np.ndarray) -> np.ndarray:
+        return np.full(values.shape, -math.log(self.high - self.low))
+
+    def describe(self) -> list[str]:
+        return [
+            f"Working size: {'x'.join(map(str, self.shape[1:]))}, {self.shape[0]} channel(s), "
+            f"intensities from {self.low:g} to {self.high:g}"
+        ]
+
+
+def _channels_first(item: Any, axis: int | None) -> np.ndarray:
+    volume = np.asarray(item)
+    if volume.dtype.kind not in "biuf" or not volume.size or volume.ndim != 3 + (axis is not None):
+        raise InputError(
+            "Volumes must be numbers shaped (rows, depth, height, width), all with channels second "
+            f"or last or all without; got a row of {volume.dtype}, shaped {volume.shape}."
+        )
+    return volume[None] if axis is None else np.moveaxis(volume, axis, 0)

@@ -1,0 +1,69 @@
+"""Learning from unlabelled sequences: a changed clip should get the answer that the plain one does.
+
+That is FixMatch (Sohn and others, 2020), with each row's answer averaged over its neighbours in the
+fixed features, so that labels also spread along their graph.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from layerwise.data.source import Batch
+from layerwise.models.graph import nearest
+from layerwise.models.survey import Survey
+from layerwise.models.tuner import Tuner
+from layerwise.models.tuning import Supervised
+from layerwise.training.objective import Objective
+
+_LABELLED_ROWS = 32
+_NEIGHBOURS = 6
+_OWN_SAY = 0.5
+_SURE = 0.7
+_BALANCE = 1.0
+_WARM_UP = 0.08
+
+
+class Consistency(Objective):
+    """The loop hands it rows of the pool. It draws the labelled ones itself."""
+
+    beliefs: Tensor  # The latest probabilities for each labelled row, then for each of the pool.
+
+    def __init__(self, supervised: Supervised, pool: Tensor, points: Tensor, start: Tensor) -> None:
+        super().__init__()
+        self.supervised, self.problem, self.work = supervised, supervised.problem, supervised.work
+        problem, count = self.problem, len(self.problem.labeled)
+        self.place = pool.new_zeros(len(problem.source))
+        self.place[pool] = count + torch.arange(len(pool), device=pool.device)
+        self.neighbours = nearest(points, _NEIGHBOURS)[1]
+        self.register_buffer("beliefs", torch.cat([problem.as_matrix(problem.labels), start]))
+        self.prior = problem.offset.softmax(0)
+
+    def forward(self, batch: Batch, rows: Tensor) -> Tensor:
+        problem, supervised = self.problem, self.supervised
+        guesses, is_sure = self._guesses(batch.values, self.place[rows])
+        picks = torch.randint(len(problem.labeled), (_LABELLED_ROWS,), device=rows.device)
+        both = problem.source.take(torch.cat([problem.labeled[picks], rows[is_sure]]))
+        labels = torch.cat([problem.labels[picks], guesses[is_sure]])
+        return supervised.loss(both.values, labels)
+
+    @torch.no_grad()
+    def _guesses(self, values: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
+        network = self.supervised.network
+        own = network.eval()(values).float().softmax(1)
+        network.train()
+        self.beliefs[places] = own
+        mixed = own.lerp(self.beliefs[self.neighbours[places]].mean(1), 1 - _OWN_SAY)
+        # A class that has taken more than its share would otherwise go on to take the rest.
+        share = self.beliefs[len(self.problem.labeled) :].mean(0)
+        mixed = functional.normalize(mixed * (self.prior / share) ** _BALANCE, p=1)
+        sureness, guesses = mixed.max(1)
+        return guesses, sureness > _SURE
+
+
+def learn_consistently(tuner: Tuner, survey: Survey) -> None:
+    problem, pool = tuner.problem, survey.pool
+    tuner.spend(_WARM_UP, "fine-tune")
+    start = (tuner.scores(pool) + problem.offset).softmax(1)
+    objective = Consistency(tuner.objective, pool, survey.points(problem), start)
+    tuner.spend(1 - _WARM_UP, "self-train", (objective, pool))
+    tuner.run.note(f"Self-trained on the surest guesses for {len(pool):,} unlabelled rows.")
