@@ -21,11 +21,11 @@ def _flat(data: Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 def deep(protocol: Protocol) -> None:
     """The 784-1000-500-250-30 autoencoder, beside PCA."""
-    X, X_test = _flat(protocol.split(mnist()))
+    data = protocol.split(mnist())
+    X, X_test = _flat(data)
     layers = [*map(lw.Autoencoder, (1000, 500, 250)), lw.Autoencoder(30, activation="linear")]
-    stack = lw.Stack(
-        layers, epochs=2, unroll_epochs=100, random_state=protocol.seeds[0], verbose=False
-    )
+    settings = {"epochs": 2, "unroll_epochs": 100, "kind": "image", "verbose": False}
+    stack = lw.Stack(layers, random_state=protocol.seeds[0], **settings)
     header("30 features", "Squared error", "Time")
     for name, model in {"layerwise": stack, "PCA": PCA(30)}.items():
         time = timed(partial(model.fit, X))[1]

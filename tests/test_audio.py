@@ -58,6 +58,14 @@ def test_the_spectrogram_is_scipys_under_triangles_in_mels(rate):
 def test_unlabelled_clips_are_learned_from(model, clips):
     assert "self-train" in set(model.history_.stage)
     assert model.score(*clips) > 0.95
+    assert "hold-out of 4" in model.estimate_.method
+
+
+def test_with_too_few_labels_to_spare_the_estimate_is_a_floor(clips):
+    few = np.where(np.arange(60) < 10, clips[1], None)
+    model = lw.Classifier(augment=["hiss"], time_limit=1, random_state=0).fit(clips[0], few)
+    assert model.estimate_.is_floor
+    assert model.estimate_.high == 1
 
 
 @pytest.mark.parametrize("kind", [0, 1])

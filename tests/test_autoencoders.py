@@ -176,3 +176,27 @@ def test_the_presets_pre_train_then_classify(digits, preset):
     model = lw.Classifier(preset, epochs=8, augment=False, random_state=0).fit(X[:400], y[:400])
     assert model.history_.stage.iloc[0] == "pre-train"
     assert model.score(X[400:], y[400:]) > 0.88
+
+
+def test_what_training_never_showed_is_odd(customers):
+    table = customers[["spend", "plan"]].assign(fee=5.0)
+    model = lw.Autoencoder(8, epochs=20, random_state=0).fit(table)
+    odd = pd.DataFrame(
+        {"spend": [2000, 2000, None], "plan": ["new", "plus", None], "fee": [5, 9, None]}
+    )
+    scores = model.score_samples(odd)
+    assert scores[:2].max() < model.score_samples(table).min()
+    assert np.isnan(scores[2])
+
+
+def test_a_fitted_bottom_keeps_its_way_down_and_its_columns(customers):
+    deep = lw.Stack([lw.Autoencoder(3)], epochs=2, unroll_epochs=20).fit(customers)
+    again = lw.Stack(deep).fit(customers)
+    np.testing.assert_array_equal(again.score_samples(customers), deep.score_samples(customers))
+    with pytest.raises(lw.InputError, match="reads 'plan' as category"):
+        lw.Stack(deep, types={"plan": "drop"}).fit(customers)
+
+
+def test_a_layer_on_its_own_warns_of_collapse(digits):
+    with pytest.warns(lw.LayerwiseWarning, match="collapsed"):
+        lw.SparseCoding(4, alpha=1e6, epochs=1).fit(digits[0].reshape(-1, 64))

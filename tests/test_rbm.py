@@ -1,4 +1,5 @@
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -249,3 +250,37 @@ def test_pretrained_machines_fine_tune_on_a_wide_table(hidden):
         X, causes[:, 0] > 0
     )
     assert model.estimate_.score > 0.85
+
+
+def test_measurements_scaled_into_the_unit_range_are_not_taken_for_coins():
+    size = np.random.default_rng(0).uniform(size=(400, 1))
+    X = np.hstack([size, 1 - size, size]) * 0.5 + 0.25
+    assert not np.isnan(lw.RBM(4, epochs=1).fit(X).variance_).any()
+    assert np.isnan(lw.RBM(4, visible="binary", epochs=1).fit(X).variance_).all()
+
+
+def test_a_blank_is_filled_alike_alone_and_among_others_and_the_result_has_a_likelihood(customers):
+    table = customers.assign(
+        visits=customers.visits.astype("Int64"), shop=np.arange(160) ** 2 // 600
+    )
+    table = table.assign(shop="s" + table.shop.astype(str))
+    table.loc[::3, ["spend", "visits", "plan"]] = None
+    model = lw.RBM(8, epochs=20, random_state=0).fit(table)
+    filled = model.impute(table)
+    pd.testing.assert_frame_equal(model.impute(table[9:10]), filled[9:10], rtol=1e-4)
+    assert filled.visits.dtype == "Int64"
+    assert np.isfinite(model.score_samples(filled)).all()
+    with pytest.raises(lw.InputError, match="Column spend, visits, plan has blanks"):
+        model.score_samples(table)
+
+
+def test_a_stream_can_be_pickled_and_warns_of_a_late_category():
+    chunk = pd.DataFrame({"kind": ["a", "b"] * 100, "size": np.arange(200) % 7})
+    model = pickle.loads(pickle.dumps(lw.RBM(4).partial_fit(chunk)))
+    with pytest.warns(lw.LayerwiseWarning, match="Column kind has values that the first rows"):
+        model.partial_fit(chunk.assign(kind="c"))
+
+
+def test_binary_units_refuse_to_score_unscaled_rows(bars):
+    with pytest.raises(lw.InputError, match=r"values outside \[0, 1\]"):
+        lw.RBM(4, epochs=1).fit(bars).score_samples(bars * 255)

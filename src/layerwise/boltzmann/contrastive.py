@@ -47,7 +47,7 @@ class Contrastive(Objective):
         self.machine = machine
         first_rows, self.k, self.method, self.centered, self.sparsity = settings
         self.work, self.steps = machine.weight.numel(), 0
-        self.register_load_state_dict_post_hook(lambda rule, _: setattr(rule, "steps", 0))
+        self.register_load_state_dict_post_hook(_review_next)
         with torch.no_grad():
             means = machine.visible.mean(machine.base_bias[None])[0]
             self.register_buffer("chains", first_rows.clone())
@@ -138,3 +138,8 @@ class Contrastive(Objective):
             direction = torch.nn.functional.normalize((coupling @ direction) @ coupling, dim=0)
         self.strongest = direction
         machine.weight[:, real] *= (_MOST_GAIN / (coupling @ direction).norm()).clamp(max=1)
+
+
+def _review_next(rule: Contrastive, _: object) -> None:
+    """Weights that were put back make what the last review kept of them stale."""
+    rule.steps = 0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from layerwise.training.noise import coin_flips
+from layerwise.training.noise import coin_flips, drawn
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
@@ -54,7 +54,7 @@ class Rectified(Hidden):
 
     def sample(self, inputs: Tensor) -> Tensor:
         inputs = inputs.double()
-        share = (1 - torch.rand_like(inputs)) * torch.special.log_ndtr(inputs).exp()
+        share = (1 - drawn(torch.rand_like, inputs)) * torch.special.log_ndtr(inputs).exp()
         return (inputs - torch.special.ndtri(share.clamp(min=1e-300))).clamp(min=0).float()
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from layerwise.boltzmann.hidden import Binary
 from layerwise.boltzmann.machine import Machine, temperatures
+from layerwise.training.noise import repeating
 
 _ENUMERATED_UNITS = 20
 _AVERAGED_STEPS = 8
@@ -70,16 +71,17 @@ def conditional_means(
 
     Plain Gibbs chains would stay in whichever mode they started near.
     """
-    values, free = values.repeat(chains, 1), free.repeat(chains, 1)
-    start = torch.where(free, machine.noise(len(values)), values)
-    log_weights, states = _anneal(machine, start, temperatures(steps), free)
-    means = torch.zeros_like(states)
-    for _ in range(_AVERAGED_STEPS):
-        inputs = machine.visible_input(machine.sample_hidden(states))
-        means += machine.visible.mean(inputs) / _AVERAGED_STEPS
-        states = torch.where(free, machine.sample_visible(inputs), states)
-    weights = log_weights.view(chains, -1, 1).softmax(0)
-    return (weights * means.unflatten(0, (chains, -1))).sum(0).float()
+    values, free = (part.repeat_interleave(chains, 0) for part in (values, free))
+    with repeating(chains):
+        start = torch.where(free, machine.noise(len(values)), values)
+        log_weights, states = _anneal(machine, start, temperatures(steps), free)
+        means = torch.zeros_like(states)
+        for _ in range(_AVERAGED_STEPS):
+            inputs = machine.visible_input(machine.sample_hidden(states))
+            means += machine.visible.mean(inputs) / _AVERAGED_STEPS
+            states = torch.where(free, machine.sample_visible(inputs), states)
+    weights = log_weights.view(-1, chains, 1).softmax(1)
+    return (weights * means.unflatten(0, (-1, chains))).sum(1).float()
 
 
 def _base_log_partition(machine: Machine) -> float:

@@ -14,12 +14,13 @@ from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
+from layerwise.data.columns import UNUSED_TYPES
 from layerwise.data.media import kind_of_file
 from layerwise.data.readers import Data, Dialect, Layout, Options
-from layerwise.data.table import find_column
+from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, check_choice, listing
-from layerwise.models import DBN, Classifier, Regressor, Stack
+from layerwise.models import DBN, Classifier, Regressor, Stack, load
 from layerwise.models.layered import Layered
 
 _MOST_CLASSES_AS_NUMBERS = 20
@@ -61,6 +62,8 @@ def run(request: Request) -> None:
     with about(request.data):
         types = {data.column(name): type for name, type in types.items()}
         task = _task(request, data)
+        if task == "generate" and data.y is not None and data.y.isna().all():
+            data.y = data.numeric_y = None
         groups = _groups(request.group, data, types)
     if test and (task == "features" or (task == "generate" and data.y is None)):
         raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
@@ -91,6 +94,7 @@ def run(request: Request) -> None:
     if task == "generate":
         _generate(DBN(**settings), request, data, more, test)
         return
+    _check_bottom(bottom, request.target)
     model = (Classifier if task == "classify" else Regressor)(metric=request.metric, **settings)
     y = use.labels_for(model, data)
     if test:
@@ -103,6 +107,18 @@ def run(request: Request) -> None:
     _save(model, data, request.out)
     with about(request.test):
         compare(model, trial, (test.X, use.labels_for(model, test)) if test else None)
+
+
+def _check_bottom(path: Path, target: str | None) -> None:
+    encoder = load(path).encoder_ if target and path.suffix == ".safetensors" else None
+    columns = encoder.columns if isinstance(encoder, TableEncoder) else ()
+    if (
+        target
+        and find_column(target, [c.name for c in columns if c.type not in UNUSED_TYPES]) is not None
+    ):
+        raise InputError(
+            f"{path} has the target as a feature: train it again with --drop {target}."
+        )
 
 
 def _generate(model: DBN, request: Request, data: Data, more: Any, test: Data | None) -> None:

@@ -14,6 +14,7 @@ DATE_TYPES = ("date", "date-dmy", "date-mdy")
 UNUSED_TYPES = ("id", "group", "text", "drop", "empty")
 TYPES = ("number", "category", *DATE_TYPES, "id", "group", "text", "drop")
 
+OTHER = "(other)"  # The level that stands for those too rare to be kept.
 MOST_LEVELS = 256
 _FEW_LEVELS = 32  # Up to this many, even a level that was seen once is kept.
 _FEWEST_GROUPS = 12
@@ -55,10 +56,11 @@ class Column:
         return np.column_stack([values, *(wave(a) for a in angles for wave in (np.sin, np.cos))])
 
     def codes(self, cells: pd.Series) -> np.ndarray:
-        """Each cell's level: -1 if it is blank, -2 if it is unknown."""
+        """Each cell's level: -1 if it is blank, -2 if it is unknown and no level is `OTHER`."""
         codes, words = read.factorize(cells)
         positions = {level: position for position, level in enumerate(self.words)}
-        return np.array([*(positions.get(word, -2) for word in words), -1])[codes]
+        unknown = positions.get(OTHER, -2)
+        return np.array([*(positions.get(word, unknown) for word in words), -1])[codes]
 
     def filled(self, cells: pd.Series, guesses: np.ndarray) -> pd.Series:
         """The cells with these guesses in their blanks, in their own type where that can be."""
@@ -67,6 +69,8 @@ class Column:
         if not blank.any():
             return cells
         if self.type == "number":
+            if cells.dtype.kind in "iu":
+                return cells.mask(blank, np.rint(guesses))
             return pd.Series(np.where(blank, guesses, self._values(cells)), cells.index)
         if is_category:
             spelled = {read.word(value): value for value in cells.dropna().unique()}
@@ -192,6 +196,5 @@ def _numeric_type(name: str, values: np.ndarray, may_be_id: bool) -> str:
 def _category(name: str, words: np.ndarray, counts: np.ndarray) -> Column:
     order = np.lexsort((words.astype(str), -counts))[:MOST_LEVELS]
     kept = order if len(words) <= _FEW_LEVELS else order[counts[order] >= 3]
-    return (
-        Column(name, "category", tuple(sorted(words[kept]))) if len(kept) else Column(name, "drop")
-    )
+    levels = {*words[kept], *[OTHER] * (len(kept) < len(words))}
+    return Column(name, "category", tuple(sorted(levels))) if len(kept) else Column(name, "drop")

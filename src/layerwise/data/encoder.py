@@ -11,8 +11,9 @@ from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
 
-# "probabilities" keeps a table that is all in [0, 1] as it is, for layers that model it as such.
-ScalingRule = Literal["standard", "probabilities", "none"]
+# "probabilities" keeps a table that is all in [0, 1] as it is. "ink" does so only if its values lie
+# mostly near 0 and 1: measurements that were merely scaled to that range are not coin flips.
+ScalingRule = Literal["standard", "ink", "probabilities", "none"]
 # Whether the layers need sequences of "one" length, take "any", or take them "as given" at fit.
 LengthRule = Literal["one", "any", "as given"]
 
@@ -52,6 +53,10 @@ class Encoder(ABC):
     def groups(self, data: Any) -> np.ndarray | None:
         """The group of each row, if the data itself names them."""
         return None
+
+    def novelties(self, data: Any) -> dict[str, np.ndarray]:
+        """For each column that has any, the rows whose value the encoding cannot express."""
+        return {}
 
     @abstractmethod
     def encode(self, data: Any, owner: str = "the model") -> Source:

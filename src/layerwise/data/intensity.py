@@ -1,8 +1,18 @@
 """One intensity scale for a whole set of images or volumes."""
 
+from typing import Any
+
 import numpy as np
 
 from layerwise.errors import InputError
+
+_MOST_GREY = 0.6  # Of a coin's variance.
+
+
+def is_ink(values: Any) -> bool:
+    """Whether values in [0, 1] lie mostly near its ends, so that coins describe them well."""
+    mean = values.mean()
+    return bool((values * (1 - values)).mean() <= _MOST_GREY * mean * (1 - mean))
 
 
 def intensity_range(images: list[np.ndarray]) -> tuple[float, float]:

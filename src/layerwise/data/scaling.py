@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from layerwise.data.encoder import ScalingRule
+from layerwise.data.intensity import is_ink
 from layerwise.records import saved
 
 _LINEAR_RANGE = 4.0  # Beyond this many standard deviations, values grow by their logarithm.
@@ -40,7 +41,10 @@ class Scaling:
         ordered = np.sort(np.where(blank, np.inf, sample), axis=0)
         levels = 1 + (ordered[1:] > ordered[:-1]).sum(0)
         binary = (low >= 0) & (high <= 1)
-        if not (rule != "standard" and binary.all()):
+        are_coins = rule == "probabilities" or (
+            rule != "standard" and binary.all() and is_ink(sample)
+        )
+        if not (binary.all() and are_coins):
             binary &= ((sample == 0) | (sample == 1)).all(0) & (low < high)
             # One wild value must not flatten its column, so the extremes are clipped first.
             cut = known // 100

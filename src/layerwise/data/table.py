@@ -117,6 +117,22 @@ class TableEncoder(Encoder):
                     return np.where(codes < 0, np.nan, codes)
         return None
 
+    def novelties(self, data: Any) -> dict[str, np.ndarray]:
+        """New categories, and other values in a column that was constant."""
+        if sparse.issparse(table := self._aligned(data)):
+            return {}
+        numbers, codes = _read(self.columns, table)
+        found = {
+            c.name: column == -2
+            for c, column in zip(_categories(self.columns), codes.T, strict=True)
+        }
+        for position in np.flatnonzero(self.scaling.scale == 0):
+            values, usual = numbers[:, position], self.scaling.center[position]
+            found[self.spec.blocks[position].name] = ~np.isclose(values, usual, atol=0) & ~np.isnan(
+                values
+            )
+        return {name: rows for name, rows in found.items() if rows.any()}
+
     def _aligned(self, data: Any, owner: str = "the model") -> Table:
         names = [column.name for column in self.columns]
         needed = [column.type not in UNUSED_TYPES for column in self.columns]

@@ -1,26 +1,23 @@
-from typing import Any, final
+from typing import final
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count, check_fraction
 from layerwise.layers.activation import activation, limits_of, unit_after
-from layerwise.layers.denoising import Codec, Corruption, Denoising
+from layerwise.layers.denoising import Codec, Corruption, DenoisingLayer
 from layerwise.layers.dense import Linear
-from layerwise.layers.online import OnlineLayer
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.device import product_back
 from layerwise.training.optimizer import Schedule, check_schedule
-from layerwise.training.run import RandomState, Run
+from layerwise.training.run import RandomState
 
 
 @saved
 @final
-class Autoencoder(OnlineLayer):
+class Autoencoder(DenoisingLayer):
     """It learns to rebuild each row, from a corrupted copy unless `noise` is 0.
 
     The loss fits each column's type: squared error for numbers, cross-entropy for categories and
@@ -47,7 +44,7 @@ class Autoencoder(OnlineLayer):
         `None` chooses from the data.
     """
 
-    scaling = "probabilities"
+    scaling = "ink"
 
     def __init__(
         self,
@@ -91,24 +88,11 @@ class Autoencoder(OnlineLayer):
         module = DenseCodec(spec, self.n_components, self.activation, self.top_k, self.tied)
         return module, Spec.of(self.n_components, unit=unit_after(self.activation))
 
-    def objective(self, module: "DenseCodec", source: Source, run: Run) -> Denoising:
-        module.start_from(source, run)
-        return Denoising(
-            module, Corruption(self.corruption, self.noise, module.spec), self.sparsity
-        )
-
     def schedule(self, rows: int, module: "DenseCodec") -> Schedule:
         work = module.work
         epochs = self.epochs or affordable_epochs(rows, self.batch_size, 3 * work, most_steps=2000)
         rate = self.learning_rate or min(0.02, 0.1 * (self.n_components / work) ** 0.5)
         return Schedule(epochs, self.batch_size, rate)
-
-    def decode(self, module: Any, features: Tensor) -> Tensor:
-        return module.decode(features)
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Minus `reconstruction_error`: higher for rows that are more like the training data."""
-        return -self.reconstruction_error(X)
 
 
 class DenseCodec(Codec):

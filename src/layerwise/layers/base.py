@@ -13,11 +13,12 @@ from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
 from layerwise.estimator import Model, read
+from layerwise.training.inference import warn_of_collapse
 from layerwise.training.run import RandomState, Run, Stage
 
 
 class Layer(BaseEstimator, ABC):
-    scaling: ClassVar[ScalingRule] = "standard"  # Of a table, when this is the bottom layer.
+    scaling: ScalingRule = "standard"  # Of a table, when this is the bottom layer.
     lengths: ClassVar[LengthRule] = "one"  # Of the sequences that it can read.
 
     @abstractmethod
@@ -81,6 +82,8 @@ class UnsupervisedLayer(Layer, Model):
             encoder, source, network = self._start([X], run)
             with run.stage("pre-train", self.title) as stage:
                 self.learn(network[0], source, encoder.spec, stage)
+            sample = run.rows(len(source), 64)
+            warn_of_collapse(network, source, sample, encoder.spec, "features")
             self._set_fitted(run, encoder, network)
         return self
 

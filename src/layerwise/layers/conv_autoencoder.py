@@ -1,27 +1,24 @@
 import math
-from typing import Any, final
+from typing import final
 
-import numpy as np
 from torch import Tensor, nn
 
-from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import check_count, check_fraction
 from layerwise.layers.activation import limits_of
 from layerwise.layers.conv import Conv
-from layerwise.layers.denoising import Codec, Corruption, Denoising
-from layerwise.layers.online import OnlineLayer
+from layerwise.layers.denoising import Codec, Corruption, DenoisingLayer
 from layerwise.layers.pool import Pool
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.optimizer import Schedule, check_schedule
-from layerwise.training.run import RandomState, Run
+from layerwise.training.run import RandomState
 from layerwise.training.window import Window
 
 
 @saved
 @final
-class ConvAutoencoder(OnlineLayer):
+class ConvAutoencoder(DenoisingLayer):
     """A `Conv` layer and max-pooling, which learn to rebuild their input from a corrupted copy.
 
     It works in as many dimensions as its input has.
@@ -38,7 +35,7 @@ class ConvAutoencoder(OnlineLayer):
         As for `Classifier`; it applies when the layer is fitted on its own.
     """
 
-    scaling = "probabilities"
+    scaling = "ink"
     convolves = True
 
     def __init__(
@@ -89,24 +86,11 @@ class ConvAutoencoder(OnlineLayer):
             encoder = nn.Sequential(encoder, pool)
         return ConvCodec(encoder, window, self.n_components, self.pool), maps
 
-    def objective(self, module: "ConvCodec", source: Source, run: Run) -> Denoising:
-        module.start_from(source, run)
-        return Denoising(
-            module, Corruption(self.corruption, self.noise, module.spec), self.sparsity
-        )
-
     def schedule(self, rows: int, module: "ConvCodec") -> Schedule:
         epochs = self.epochs or affordable_epochs(
             rows, self.batch_size, 3 * module.work, most_steps=600, share=0.1
         )
         return Schedule(epochs, self.batch_size, self.learning_rate or 0.01)
-
-    def decode(self, module: Any, features: Tensor) -> Tensor:
-        return module.decode(features)
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Minus `reconstruction_error`: higher for rows that are more like the training data."""
-        return -self.reconstruction_error(X)
 
 
 class ConvCodec(Codec):

@@ -3,14 +3,15 @@ from typing import Any, cast, final
 import numpy as np
 import torch
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor, nn
+from torch import nn
 
 from layerwise.boltzmann.convolutional import ConvContrastive, ConvMachine
+from layerwise.data.intensity import is_ink
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_choice, check_count, check_fraction
 from layerwise.layers.generative import Generative
-from layerwise.layers.online import OnlineLayer
+from layerwise.layers.online import RebuildingLayer
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.inference import chunk_rows
@@ -18,12 +19,10 @@ from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 from layerwise.training.window import Window
 
-_MOST_GREY = 0.6  # Of a coin's variance: data that leaves more unexplained is not ink on paper.
-
 
 @saved
 @final
-class ConvRBM(OnlineLayer, Generative):
+class ConvRBM(RebuildingLayer, Generative):
     """A convolutional RBM with probabilistic max-pooling, in as many dimensions as its input has.
 
     At most one detector is on in each block. The features are the probabilities that one is.
@@ -54,7 +53,7 @@ class ConvRBM(OnlineLayer, Generative):
     components_ : ndarray of shape (n_components, channels, *kernel)
     """
 
-    scaling = "probabilities"
+    scaling = "ink"
     convolves = True
 
     def __init__(
@@ -117,7 +116,7 @@ class ConvRBM(OnlineLayer, Generative):
             spec = module.window.spec
             values = source.take(run.rows(len(source), chunk_rows(spec))).values
             is_binary = self.visible == "binary" or (
-                self.visible == "auto" and spec.mask("binary").all() and _is_ink(values)
+                self.visible == "auto" and spec.mask("binary").all() and is_ink(values)
             )
             module.start_from(values, gaussian=not is_binary, activity=self.sparsity)
         return ConvContrastive(module, self.k, self.sparsity)
@@ -127,9 +126,6 @@ class ConvRBM(OnlineLayer, Generative):
             rows, self.batch_size, 5 * module.work, most_steps=1500, share=0.1
         )
         return Schedule(epochs, self.batch_size, self.learning_rate or 0.02, momentum=0.5, decay=2)
-
-    def decode(self, module: Any, features: Tensor) -> Tensor:
-        return module.decode(features)
 
     @property
     def components_(self) -> np.ndarray:
@@ -154,8 +150,3 @@ class ConvRBM(OnlineLayer, Generative):
     def _machine(self) -> ConvMachine:
         check_is_fitted(self)
         return cast(ConvMachine, self.network_[0])
-
-
-def _is_ink(values: Tensor) -> bool:
-    mean = values.mean()
-    return bool((values * (1 - values)).mean() <= _MOST_GREY * mean * (1 - mean))

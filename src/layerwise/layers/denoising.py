@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec
 from layerwise.errors import check_choice, check_fraction, check_positive
+from layerwise.layers.online import RebuildingLayer
 from layerwise.training.inference import chunk_rows
 from layerwise.training.noise import dropout
 from layerwise.training.objective import Objective
@@ -100,3 +101,15 @@ class Denoising(Objective):
                 self.error = codec.visible.error(codec.decode(codec(batch.values)), batch).mean()
         self.steps += 1
         return self.error + (loss - loss.detach())
+
+
+class DenoisingLayer(RebuildingLayer):
+    corruption: str
+    noise: float
+    sparsity: float | None
+
+    def objective(self, module: Codec, source: Source, run: Run) -> Denoising:
+        module.start_from(source, run)
+        return Denoising(
+            module, Corruption(self.corruption, self.noise, module.spec), self.sparsity
+        )

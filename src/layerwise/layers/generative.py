@@ -13,18 +13,19 @@ from layerwise.boltzmann import likelihood
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
-from layerwise.errors import InputError, check_count
+from layerwise.errors import InputError, check_count, listing
 from layerwise.estimator import Model
 from layerwise.training.device import device_of
 from layerwise.training.inference import chunk_rows
 from layerwise.training.run import RandomState, Run
+from layerwise.training.visible import Visible
 
 
 class Generative(Model):
     random_state: RandomState
 
     @contextmanager
-    def _sampling(self, fresh: bool = True) -> Iterator[None]:
+    def _sampling(self, fresh: bool = True) -> Iterator[Run]:
         """Seeded draws: new ones at each call if `fresh`, else the same ones every time."""
         check_is_fitted(self)
         device = device_of(self.network_)
@@ -32,19 +33,33 @@ class Generative(Model):
             if fresh:
                 self._draws = vars(self).get("_draws", 0) + 1
                 run.reseed("draw", self._draws)
-            yield
+            yield run
 
     def _batches(self, X: Any) -> Iterator[Batch]:
         source, rows = self._encode(X)
         return map(source.take, rows.split(chunk_rows(self.encoder_.spec)))
 
     def _complete(self, X: Any) -> Iterator[Tensor]:
+        check_is_fitted(self)
+        spec = self.encoder_.spec.flat()
+        names = np.repeat(
+            [b.name or "of pixels" for b in spec.blocks], [b.size for b in spec.blocks]
+        )
+        units = [part.binary for part in self.network_.modules() if isinstance(part, Visible)]
         for batch in self._batches(X):
             if batch.blanks is not None and batch.blanks.any():
+                columns = listing(dict.fromkeys(names[batch.blanks.any(0).numpy(force=True)]))
                 raise InputError(
-                    "A row with a blank or an unknown category has no likelihood: "
-                    "fill it first, as RBM.impute does."
+                    f"Column {columns} has blanks or new categories, and such rows have no "
+                    "likelihood: leave them out, or fill the blanks as RBM.impute does."
                 )
+            if units and not self.encoder_.spec.space:
+                outside = ((batch.values - 0.5).abs() > 0.501).any(0) & units[0][: spec.size]
+                if outside.any():
+                    raise InputError(
+                        f"Column {listing(names[outside.numpy(force=True)])} has binary units, but "
+                        "values outside [0, 1]: scale the data as in training."
+                    )
             yield batch.values
 
     def _log_stretch(self, X: Any, real: Tensor) -> np.ndarray:

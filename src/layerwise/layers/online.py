@@ -8,8 +8,10 @@ from typing import Any, Self
 
 from torch import Tensor
 
+from layerwise.data.kinds import for_kind
 from layerwise.data.source import Source, joined
 from layerwise.data.spec import Spec
+from layerwise.errors import listing, warn
 from layerwise.layers.base import UnsupervisedLayer
 from layerwise.layers.reconstructing import Reconstructing
 from layerwise.training.device import device_of
@@ -31,7 +33,7 @@ class _Stream:
     objective: Objective | None = None
 
 
-class OnlineLayer(UnsupervisedLayer, Reconstructing):
+class OnlineLayer(UnsupervisedLayer):
     batch_size: int
 
     @abstractmethod
@@ -62,6 +64,15 @@ class OnlineLayer(UnsupervisedLayer, Reconstructing):
         is_fitted = self.__sklearn_is_fitted__()
         stream = vars(self).get("_stream") or _Stream(None if is_fitted else [])
         chunk = self._encode(X)[0] if is_fitted else None
+        if (
+            is_fitted
+            and stream.early is None
+            and (new := self.encoder_.novelties(for_kind(X, self.encoder_.kind)))
+        ):
+            warn(
+                f"Column {listing(new)} has values that the first rows lacked, which cannot be "
+                "learned. Shuffle the stream, or begin with a chunk that has them all."
+            )
         device = device_of(self.network_) if is_fitted else self.device
         with Run(self.random_state, device, verbose=False) as run:
             if stream.early is not None:
@@ -74,9 +85,6 @@ class OnlineLayer(UnsupervisedLayer, Reconstructing):
             self._learn_from(stream, run)
         self._stream = stream
         return self
-
-    def _downwards(self, features: Tensor) -> Tensor:
-        return self.decode(self.network_[0], features)
 
     def _learn_from(self, stream: _Stream, run: Run) -> None:
         rows = sum(map(len, stream.waiting))
@@ -94,3 +102,13 @@ class OnlineLayer(UnsupervisedLayer, Reconstructing):
         self.settle(self.network_[0])
         stream.waiting = []
         self.history_.loc[len(self.history_)] = run.records[-1] | {"epoch": len(self.history_) + 1}
+
+
+class RebuildingLayer(OnlineLayer, Reconstructing):
+    """Its module can `decode` its features."""
+
+    def decode(self, module: Any, features: Tensor) -> Tensor:
+        return module.decode(features)
+
+    def _downwards(self, features: Tensor) -> Tensor:
+        return self.decode(self.network_[0], features)

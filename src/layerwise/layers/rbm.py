@@ -14,25 +14,26 @@ from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.boltzmann.hidden import HIDDEN_UNITS
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
+from layerwise.data.encoder import ScalingRule
 from layerwise.data.kinds import plain
 from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec, Unit
 from layerwise.errors import InputError, check_choice, check_count, check_fraction, listing
 from layerwise.layers.base import Layer
 from layerwise.layers.generative import Generative
-from layerwise.layers.online import OnlineLayer
+from layerwise.layers.online import RebuildingLayer
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 
 _STARTING_ROWS = 10_000
-_IMPUTATION_CHAINS, _IMPUTED_AT_ONCE = 20, 64
+_IMPUTATION_CHAINS, _IMPUTED_AT_ONCE = 32, 32
 
 
 @saved
 @final
-class RBM(OnlineLayer, Generative):
+class RBM(RebuildingLayer, Generative):
     """A restricted Boltzmann machine.
 
     `RBM(method="cd", k=1, centered=False, optimizer="sgd")` is the textbook rule.
@@ -42,8 +43,9 @@ class RBM(OnlineLayer, Generative):
     n_components : int
         Number of hidden units.
     visible : {"auto", "binary", "gaussian"}
-        "auto" is binary for data all in [0, 1] and for columns of 0 and 1, categorical for
-        categories, and Gaussian with a learned variance for other numbers.
+        "auto" is binary for columns of 0 and 1, for images, and for a table all in [0, 1] whose
+        values lie mostly near its ends; categorical for categories; and Gaussian
+        with a learned variance for other numbers.
     hidden : {"binary", "relu"}
     method : {"auto", "pcd", "cd", "both"}
         Whether the model's samples come from persistent chains or start at the data. "auto" is
@@ -69,8 +71,6 @@ class RBM(OnlineLayer, Generative):
     components_, intercept_visible_, intercept_hidden_, variance_ : ndarray
         Of the plain energy, over the encoded features.
     """
-
-    scaling = "probabilities"
 
     def __init__(
         self,
@@ -119,6 +119,10 @@ class RBM(OnlineLayer, Generative):
         machine = Machine(self._units(spec), self.n_components, HIDDEN_UNITS[self.hidden])
         unit: Unit = "binary" if self.hidden == "binary" else "real"
         return machine, Spec.of(self.n_components, unit=unit)
+
+    @property
+    def scaling(self) -> ScalingRule:  # type: ignore[override]
+        return "ink" if self.visible == "auto" else "probabilities"
 
     def in_list(self, above: Layer | None) -> Self:
         layer = super().in_list(above)
@@ -191,8 +195,8 @@ class RBM(OnlineLayer, Generative):
     def impute(self, X: Any, steps: int = 16) -> Any:
         """`X` with each blank filled by its mean or likeliest level, given the rest of its row."""
         check_count("steps", steps)
-        with self._sampling(fresh=False):
-            means = [self._conditional_means(batch, steps) for batch in self._batches(X)]
+        with self._sampling(fresh=False) as run:
+            means = [self._conditional_means(batch, steps, run) for batch in self._batches(X)]
         return self.encoder_.fill_blanks(plain(X), self._rows(means))
 
     def free_energy(self, X: Any) -> np.ndarray:
@@ -245,10 +249,11 @@ class RBM(OnlineLayer, Generative):
         ]
         return Spec(spec.shape, tuple(blocks))
 
-    def _conditional_means(self, batch: Batch, steps: int) -> Tensor:
+    def _conditional_means(self, batch: Batch, steps: int, run: Run) -> Tensor:
         values = batch.values.flatten(1).clone()
         if batch.blanks is not None:
             for rows in batch.blanks.any(1).nonzero()[:, 0].split(_IMPUTED_AT_ONCE):
+                run.reseed("impute")
                 values[rows] = likelihood.conditional_means(
                     self._machine, values[rows], batch.blanks[rows], _IMPUTATION_CHAINS, steps
                 )

@@ -7,10 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from layerwise.data.kinds import for_kind
+from layerwise.data.source import Batch
 from layerwise.estimator import Model
 from layerwise.training.device import device_of
 from layerwise.training.inference import by_recording, chunk_rows
 from layerwise.training.visible import Visible
+
+_NOVELTY = 10.0
 
 
 class Reconstructing(Model):
@@ -26,18 +30,30 @@ class Reconstructing(Model):
         """How badly each row is rebuilt from its features; 0 if it is rebuilt perfectly.
 
         Over the cells that are not blank, it sums half the squared error of scaled numbers, and the
-        Kullback-Leibler divergence of categories and of values in [0, 1].
+        Kullback-Leibler divergence of categories and of values in [0, 1]. A new category, or a new
+        value in a column that was constant, adds 10. A row with no value at all gets NaN.
         """
         source, rows = self._encode(X)
         batches = map(source.take, self._padded(rows).split(chunk_rows(self.encoder_.spec)))
         visible = Visible(self.encoder_.spec).to(device_of(self.network_))
-        with torch.no_grad():
-            parts = [visible.error(self._downwards(self._upwards(b.values)), b) for b in batches]
-        return (
-            by_recording(torch.cat(parts)[: len(rows)], source.recordings)
-            .double()
-            .numpy(force=True)
-        )
+
+        @torch.no_grad()
+        def error_of(batch: Batch) -> Tensor:
+            errors = visible.error(self._downwards(self._upwards(batch.values)), batch)
+            return (
+                errors
+                if batch.blanks is None
+                else errors.masked_fill(batch.blanks.all(1), torch.nan)
+            )
+
+        by_window = torch.cat(list(map(error_of, batches)))[: len(rows)]
+        errors = by_recording(by_window, source.recordings).double().numpy(force=True)
+        novel = sum(self.encoder_.novelties(for_kind(X, self.encoder_.kind)).values())
+        return np.where(novel, np.nan_to_num(errors) + _NOVELTY * novel, errors)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Minus `reconstruction_error`: higher for rows that are more like the training data."""
+        return -self.reconstruction_error(X)
 
     def _upwards(self, values: Tensor) -> Tensor:
         return self.network_(values)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count, check_positive
-from layerwise.layers.online import OnlineLayer
+from layerwise.layers.online import RebuildingLayer
 from layerwise.layers.pool import Pool
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
@@ -26,7 +26,7 @@ _PATCHES_PER_ROW = 4
 
 @saved
 @final
-class SparseCoding(OnlineLayer):
+class SparseCoding(RebuildingLayer):
     """A dictionary of unit atoms, learned online, and each row's sparse code over it.
 
     A code `z` minimises `|x - z D|**2 / 2 + alpha |z|_1`. On its own the layer solves that exactly,

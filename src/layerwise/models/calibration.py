@@ -48,7 +48,7 @@ def _unseen_scores(network: nn.Sequential, problem: Problem, pool: Tensor) -> Te
     if len(pool):
         return scores_of(network, problem, pool[:_CHECKED_ROWS])
     spec = problem.spec
-    changes = [name for name in CHANGES[spec.kind] if name not in (*SYMMETRIES, "light")]
+    changes = [name for name in CHANGES[spec.kind] if name not in (*SYMMETRIES, "light", "nudge")]
     return problem.apply(lambda values: network(augment(values, changes, spec))) - problem.offset
 
 

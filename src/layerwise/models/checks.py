@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from scipy.stats import rankdata
-from torch import Tensor
 
 from layerwise.errors import listing, warn
 from layerwise.models.metrics import auc
@@ -75,8 +74,3 @@ def _orders_alike(values: np.ndarray, labels: np.ndarray) -> bool:
     if not values.std() * labels.std() > 0 or abs(np.corrcoef(values, labels)[0, 1]) < 0.5:
         return False
     return bool(abs(np.corrcoef(rankdata(values), rankdata(labels))[0, 1]) > 0.9995)
-
-
-def warn_of_collapse(outputs: Tensor, what: str) -> None:
-    if len(outputs) > 1 and bool((outputs.amax(0) - outputs.amin(0) <= 1e-6).all()):
-        warn(f"The {what} collapsed to a constant: they are the same for every training row.")

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from layerwise.data.source import Batch
 from layerwise.models.graph import nearest
+from layerwise.models.problem import Problem
 from layerwise.models.survey import Survey
 from layerwise.models.tuner import Tuner
 from layerwise.models.tuning import Supervised
@@ -17,9 +18,7 @@ from layerwise.training.objective import Objective
 
 _LABELLED_ROWS = 32
 _NEIGHBOURS = 6
-_OWN_SAY = 0.5
 _SURE = 0.7
-_BALANCE = 1.0
 _WARM_UP = 0.08
 
 
@@ -28,10 +27,12 @@ class Consistency(Objective):
 
     beliefs: Tensor  # The latest probabilities for each labelled row, then for each of the pool.
 
-    def __init__(self, supervised: Supervised, pool: Tensor, points: Tensor, start: Tensor) -> None:
+    def __init__(
+        self, supervised: Supervised, problem: Problem, pool: Tensor, points: Tensor, start: Tensor
+    ) -> None:
         super().__init__()
-        self.supervised, self.problem, self.work = supervised, supervised.problem, supervised.work
-        problem, count = self.problem, len(self.problem.labeled)
+        self.supervised, self.problem, self.work = supervised, problem, supervised.work
+        count = len(problem.labeled)
         self.place = pool.new_zeros(len(problem.source))
         self.place[pool] = count + torch.arange(len(pool), device=pool.device)
         self.neighbours = nearest(points, _NEIGHBOURS)[1]
@@ -52,18 +53,22 @@ class Consistency(Objective):
         own = network.eval()(values).float().softmax(1)
         network.train()
         self.beliefs[places] = own
-        mixed = own.lerp(self.beliefs[self.neighbours[places]].mean(1), 1 - _OWN_SAY)
+        mixed = own.lerp(self.beliefs[self.neighbours[places]].mean(1), 0.5)
         # A class that has taken more than its share would otherwise go on to take the rest.
         share = self.beliefs[len(self.problem.labeled) :].mean(0)
-        mixed = functional.normalize(mixed * (self.prior / share) ** _BALANCE, p=1)
+        mixed = functional.normalize(mixed * self.prior / share, p=1)
         sureness, guesses = mixed.max(1)
         return guesses, sureness > _SURE
 
 
 def learn_consistently(tuner: Tuner, survey: Survey) -> None:
-    problem, pool = tuner.problem, survey.pool
     tuner.spend(_WARM_UP, "fine-tune")
-    start = (tuner.scores(pool) + problem.offset).softmax(1)
-    objective = Consistency(tuner.objective, pool, survey.points(problem), start)
-    tuner.spend(1 - _WARM_UP, "self-train", (objective, pool))
-    tuner.run.note(f"Self-trained on the surest guesses for {len(pool):,} unlabelled rows.")
+    tuner.spend(1 - _WARM_UP, "self-train", on_pool(tuner, survey, tuner.problem))
+    tuner.run.note(f"Self-trained on the surest guesses for {len(survey.pool):,} unlabelled rows.")
+
+
+def on_pool(tuner: Tuner, survey: Survey, problem: Problem) -> tuple[Objective, Tensor]:
+    """The objective, from the network's present guesses, and the rows to train it on."""
+    start = (tuner.scores(survey.pool) + problem.offset).softmax(1)
+    objective = Consistency(tuner.objective, problem, survey.pool, survey.points(problem), start)
+    return objective, survey.pool

@@ -1,6 +1,5 @@
 """`DBN`: the generative deep belief net."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from typing import Any, Self, cast, final
@@ -19,6 +18,7 @@ from layerwise.boltzmann.belief import Directed, Top
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.data.encoder import Reading
 from layerwise.data.source import Batch
+from layerwise.data.spec import Spec
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, check_count, check_positive, listing
 from layerwise.estimator import read
@@ -103,9 +103,8 @@ class DBN(Layered, Generative, Reconstructing):
         check_count("wake_sleep_epochs", self.wake_sleep_epochs, 0, optional=True)
         check_count("k", self.k)
         check_positive("label_weight, unless it is 0,", self.label_weight or None)
-        reading = Reading(
-            self.kind, self.types, self.size, scaling="probabilities", cuts_windows=False
-        )
+        scaling = self._machines(presets.Size(Spec.of(1)))[0].scaling
+        reading = Reading(self.kind, self.types, self.size, scaling=scaling, cuts_windows=False)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, lengths = read([X, X_unlabeled], reading, run)
             target, labels = _labels(y, lengths)
@@ -188,7 +187,9 @@ class DBN(Layered, Generative, Reconstructing):
         return bound - self.log_partition(steps=steps).value
 
     def __sklearn_tags__(self) -> Tags:
-        return dataclasses.replace(super().__sklearn_tags__(), classifier_tags=ClassifierTags())
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags(poor_score=True)
+        return tags
 
     def _downwards(self, features: Tensor) -> Tensor:
         top = self._top
@@ -225,11 +226,13 @@ class DBN(Layered, Generative, Reconstructing):
         if isinstance(given, list | tuple):
             given = [RBM(int(layer)) if isinstance(layer, Integral) else layer for layer in given]
         plan = Plan.of(given)
-        layers = [] if plan.bottom else plan.layers(size)
+        layers = presets.dbn(size) if plan.preset == "dbn" else list(plan.listed)
+        layers = [] if plan.bottom else [layer.in_list(None) for layer in layers]
         machines = [m for m in layers if isinstance(m, RBM) and m.hidden == "binary"]
         if not machines or len(machines) < len(layers):
             raise InputError(
-                f"A DBN is one or more unfitted RBMs with binary hidden units; got {self.layers!r}."
+                f"A DBN is one or more unfitted RBMs with binary hidden units; "
+                f"got {self.layers!r}. Other layers go in a Stack (--task features)."
             )
         return [m.set_params(epochs=self.epochs or m.epochs) for m in machines]
 
@@ -260,7 +263,7 @@ def _labels(y: Any, lengths: list[int]) -> tuple[Classes | None, Tensor]:
     rows, labels = given_labels(y)
     check_lengths(lengths[0], y)
     if not len(rows):
-        return None, classes
+        raise InputError("y has no label, only blanks such as NaN: leave it out to model X alone.")
     target = Classes.learn(labels)
     classes[rows] = torch.tensor(target.encode(labels))
     return target, classes

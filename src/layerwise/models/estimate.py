@@ -32,6 +32,7 @@ class Estimate:
     method: str
     n_labels: int  # How many held-out labels it rests on.
     recall: tuple[float, ...] = ()  # In the order of `classes_`; NaN where none was held out.
+    is_floor: bool = False  # What was scored is weaker than the model, which may do far better.
 
     def __str__(self) -> str:
         low, score, high = (f"{value:.4g}" for value in (self.low, self.score, self.high))

@@ -15,7 +15,7 @@ from layerwise.models import presets
 from layerwise.models.blend import Judge
 from layerwise.models.calibration import adopt_estimate
 from layerwise.models.committee import train_committee
-from layerwise.models.consistency import learn_consistently
+from layerwise.models.consistency import learn_consistently, on_pool
 from layerwise.models.evidence import worth_testing
 from layerwise.models.network import output_of, pretrain, pretrainable, with_output
 from layerwise.models.partner import Partner
@@ -36,6 +36,7 @@ from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 
 _FEW_LABELS = 1000  # Below this, a hold-out of images says too little and costs too much.
+_SPARE_LABELS = 6  # For each class.
 _FOLDS = 10
 _OVER_FIXED_FEATURES = "{}-fold cross-validation over fixed features"
 
@@ -47,6 +48,7 @@ class Fitted:
     split: splits.Split
     held_out: Tensor  # Calibrated scores, less the offset, for the rows that the split scores.
     method: str
+    is_floor: bool = False  # Whether what was scored is known to be far weaker than the network.
 
 
 def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> Fitted:
@@ -54,6 +56,8 @@ def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> F
     if fit.layers and isinstance(fit.layers[-1], Committee):
         return fit.as_committee(fit.layers[-1])
     few = PROBE_ROWS if problem.spec.kind == "series" else _FEW_LABELS
+    if problem.spec.kind == "audio" and problem.has_classes and fit.may_spread:
+        few = _SPARE_LABELS * problem.n_outputs  # Fixed features say little of what it will reach.
     if settings.is_automatic and len(problem.labeled) < few:
         return fit.with_cross_validation()
     return fit.with_hold_out()
@@ -128,12 +132,11 @@ class _Fit:
         split = splits.cross_validation(self.labels, self.kin, _FOLDS, self.seed)
         method = _OVER_FIXED_FEATURES.format(split.n_folds)
         tuner = self._tuner(problem)
-        if problem.spec.kind == "audio" and can_teach_itself(tuner, pool):
+        if self._learns_consistently(tuner):
             with self.run.stage("fit the fixed features"):
                 held_out = Partner.learn(self.survey, problem, split.fold, []).opinion.held_out
             learn_consistently(tuner, self.survey)
-            held_out = adopt_estimate(self.network, problem, pool, held_out)
-            return Fitted(self.layers, self.network, split, held_out, method)
+            return Fitted(self.layers, self.network, split, held_out, method, is_floor=True)
         if (teacher := self._teacher(problem, split.fold)) is not None:
             learn_from_graph(tuner, self.survey, teacher)
             held_out = adopt_estimate(self.network, problem, pool, teacher.held_out)
@@ -159,16 +162,24 @@ class _Fit:
         tuner = self._tuner(problem, held, min(0.4, 1.5 * fraction) if fraction > 0.05 else 0.0)
         fold = splits.cross_validation(self.labels, self.kin, 5, self.seed).fold[trains]
         teacher = self._teacher(problem, fold) if len(fold) <= PROBE_ROWS else None
+        is_consistent = self._learns_consistently(tuner)
         if teacher is not None:
             learn_from_graph(tuner, self.survey, teacher)
+        elif is_consistent:
+            learn_consistently(tuner, self.survey)
         else:
             learn_alone(tuner, self.survey.pool, held)
         scores = tuner.scores(held.labeled)
         factor = Judge(held, singles_count=True).calibrate(scores)[0] if held.has_classes else 1.0
-        tuner.top_up(self.problem)
+        tuner.top_up(
+            self.problem, on_pool(tuner, self.survey, self.problem) if is_consistent else None
+        )
         output_of(self.network).rescale(factor, problem.offset)
         method = f"a hold-out of {len(held.labeled):,} {self._unit}"
         return Fitted(self.layers, self.network, split, scores * factor, method)
+
+    def _learns_consistently(self, tuner: Tuner) -> bool:
+        return self.problem.spec.kind == "audio" and can_teach_itself(tuner, self.survey.pool)
 
     @property
     def _unit(self) -> str:

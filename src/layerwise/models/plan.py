@@ -1,15 +1,18 @@
 """What the user gave as `layers`: a preset, layers by name or as objects, and a fitted bottom."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from torch import nn
 
 from layerwise import layers as public_layers
-from layerwise.data.encoder import Reading
+from layerwise.data.columns import UNUSED_TYPES
+from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.table import TableEncoder, find_column
 from layerwise.errors import InputError, listing
 from layerwise.estimator import Model, load
 from layerwise.layers.base import Layer
@@ -65,6 +68,7 @@ class Plan:
                     "A fitted bottom reads data as it did in training: "
                     "leave out kind, size and window."
                 )
+            _check_types(model.types or {}, self.bottom.encoder_)
             return Reading(encoder=self.bottom.encoder_)
         first = PRESETS[self.preset] if self.preset else next(iter(self.listed), Layer)
         is_recurrent = self.preset in ("rnn", "lstm", "gru") or isinstance(first, Recurrent)
@@ -116,6 +120,19 @@ def cloned(layers: Layers) -> Layers:
     if isinstance(layers, list | tuple):
         return type(layers)(map(cloned, layers))
     return layers if is_fitted(layers) else clone(layers, safe=False)
+
+
+def _check_types(types: Mapping[Any, str], encoder: Encoder) -> None:
+    columns = encoder.columns if isinstance(encoder, TableEncoder) else ()
+    for key, wanted in types.items():
+        position = find_column(key, [c.name for c in columns]) if isinstance(key, str) else key
+        if position in range(len(columns)):
+            column = columns[cast(int, position)]
+            if column.type != wanted and not {column.type, wanted} <= set(UNUSED_TYPES):
+                raise InputError(
+                    f"The fitted bottom reads {column.name!r} as {column.type}, so it cannot be "
+                    f"{wanted!r} here: fit the bottom again with that type."
+                )
 
 
 def _thawed(item: Any) -> Any:

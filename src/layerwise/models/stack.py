@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, Self, final
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,16 +11,15 @@ from layerwise.errors import InputError, check_choice, check_count, listing
 from layerwise.estimator import read
 from layerwise.layers.base import Layer, UnsupervisedLayer, build
 from layerwise.layers.reconstructing import Reconstructing
-from layerwise.models import checks, presets
 from layerwise.models import network as networks
+from layerwise.models import presets
 from layerwise.models.layered import Layered
 from layerwise.models.plan import Layers, Plan
-from layerwise.models.unrolling import downwards, tune_unrolled, untied
+from layerwise.models.unrolling import Untied, downwards, tune_unrolled, untied
 from layerwise.records import saved
 from layerwise.training.budget import work_left
-from layerwise.training.inference import apply
+from layerwise.training.inference import warn_of_collapse
 from layerwise.training.run import RandomState, Run
-from layerwise.training.steps import Flat
 
 _GREEDY_TIME = 0.3
 
@@ -35,9 +33,10 @@ class Stack(Layered, Reconstructing):
     ----------
     layers : str or list of layers
         "auto" is competitive layers for images and denoising autoencoders for tables.
-    unroll : bool
+    unroll : bool or None
         Whether the layers then become a deep autoencoder, with weights of its own for the way
-        down, which is tuned from end to end on `reconstruction_error`.
+        down, which is tuned from end to end on `reconstruction_error`. `None` is whether
+        `unroll_epochs` is given.
     unroll_epochs : int or None
         Of that tuning. `None` chooses from the data.
     epochs : int or None
@@ -53,7 +52,7 @@ class Stack(Layered, Reconstructing):
         self,
         layers: Layers = "auto",
         *,
-        unroll: bool = False,
+        unroll: bool | None = None,
         unroll_epochs: int | None = None,
         kind: str = "auto",
         types: Mapping[Any, str] | None = None,
@@ -82,8 +81,11 @@ class Stack(Layered, Reconstructing):
         """Learn from the rows of `X`, and of `X_unlabeled` if there are more. `y` is ignored."""
         check_count("epochs", self.epochs, optional=True)
         check_count("unroll_epochs", self.unroll_epochs, optional=True)
-        check_choice("unroll", self.unroll, (True, False))
-        plan, unrolls = Plan.of(self.layers), bool(self.unroll or self.unroll_epochs)
+        check_choice("unroll", self.unroll, (None, True, False))
+        plan, unrolls = (
+            Plan.of(self.layers),
+            bool(self.unroll_epochs if self.unroll is None else self.unroll),
+        )
         reading = plan.reading(self)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, _ = read([X, X_unlabeled], reading, run)
@@ -100,19 +102,15 @@ class Stack(Layered, Reconstructing):
             plan.copy_bottom(network.to(run.device), run)
             share = _GREEDY_TIME if unrolls else 0.98
             networks.pretrain(layers, network, specs, source, run, share, plan.n_fitted)
+            below = plan.bottom.network_ if plan.bottom else nn.Sequential()
+            is_untied = unrolls or any(isinstance(module, Untied) for module in below)
+            if is_untied:
+                network = untied(network, below)
             if unrolls:
-                network = untied(network)
                 tune_unrolled(layers, network, source, spec, self.unroll_epochs, run)
-            sample = apply(
-                nn.Sequential(network, Flat(spec.ragged)), source, run.rows(len(source), 64), spec
-            )
-            checks.warn_of_collapse(sample, "features")
-            self._set_fitted(run, encoder, network, layers_=layers, unrolled_=unrolls)
+            warn_of_collapse(network, source, run.rows(len(source), 64), spec, "features")
+            self._set_fitted(run, encoder, network, layers_=layers, unrolled_=is_untied)
         return self
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Minus `reconstruction_error`: higher for rows that are more like the training data."""
-        return -self.reconstruction_error(X)
 
     def _prepare(
         self, layers: list[Layer], network: nn.Sequential, top: Spec, unrolls: bool
@@ -135,4 +133,4 @@ class Stack(Layered, Reconstructing):
 
     def _new_network(self) -> nn.Sequential:
         network = build(self.layers_, self.encoder_.spec)[0]
-        return untied(network) if self.unrolled_ else network
+        return untied(network, nn.Sequential()) if self.unrolled_ else network

@@ -18,7 +18,6 @@ from layerwise.data.sequence import SequenceEncoder
 from layerwise.data.splits import Split
 from layerwise.data.targets import Classes, Quantity
 from layerwise.errors import InputError, check_choice, warn
-from layerwise.models import checks
 from layerwise.models import network as networks
 from layerwise.models.estimate import Estimate, estimate_from
 from layerwise.models.fitting import fit_network
@@ -29,6 +28,7 @@ from layerwise.models.posing import pose, scored_rows
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings
 from layerwise.records import saved
+from layerwise.training.inference import warn_of_collapse
 from layerwise.training.run import RandomState, Run
 
 _SKEWED = 3  # The largest class over the smallest.
@@ -178,8 +178,7 @@ class Supervised(Layered):
             )
             fitted = fit_network(problem, plan, settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
-            outputs = problem.apply(fitted.network.eval(), sample)
-            checks.warn_of_collapse(outputs, "predictions")
+            warn_of_collapse(fitted.network, problem.source, sample, problem.spec, "predictions")
             metric = self._default_metric(target) if self.metric == "auto" else self.metric
             truth = problem.labels.cpu().numpy()[fitted.split.scored]
             outputs = fitted.held_out + problem.offset
@@ -189,6 +188,9 @@ class Supervised(Layered):
             held_out = self._judged(target, metric, truth, outputs.cpu().numpy())
             scored = np.flatnonzero(fitted.split.scored)
             result = estimate_from(held_out, scored, metric, fitted.method, fitted.split)
+            if fitted.is_floor:
+                floor = f"a floor, from {result.method}"
+                result = dataclasses.replace(result, high=1.0, method=floor, is_floor=True)
             if np.isnan(result.score):
                 warn("The labels are too few to test the model on any: it has no estimate.")
             self._set_fitted(

@@ -59,11 +59,11 @@ class Tuner:
         """
         self._train(share * (1 - self._top_up), name, other)
 
-    def top_up(self, whole: Problem) -> None:
+    def top_up(self, whole: Problem, other: tuple[Objective, Tensor] | None = None) -> None:
         """Now that the hold-out has been scored, learn from it too."""
         if self._top_up:
             self.problem, self.held, self._reserve = whole, None, self._reserve / 4
-            self._train(self._top_up, "all labels")
+            self._train(self._top_up, "all labels", other)
 
     def _train(
         self, share: float, name: str, other: tuple[Objective, Tensor] | None = None

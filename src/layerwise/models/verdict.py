@@ -15,6 +15,11 @@ def verdict(ours: Estimate, baselines: Sequence[Baseline]) -> str:
     trivial, *shallow = baselines
     sign = 1 if METRICS[ours.metric].higher_is_better else -1
     best = max(shallow, key=lambda baseline: sign * baseline.estimate.score)
+    if ours.is_floor and not _clearly_above(ours, best.estimate, sign):
+        return (
+            "These labels are too few to spare any for testing the network, which may do far "
+            "better than its floor. Label six of each class, or give --test, for a verdict."
+        )
     if _clearly_above(best.estimate, ours, sign):
         return f"A shallow model is better here: use {best.name} instead."
     if not _clearly_above(ours, trivial.estimate, sign):

@@ -14,7 +14,7 @@ from layerwise.training.augment_steps import SERIES_CHANGES, SOUND_CHANGES, augm
 SYMMETRIES = ("mirror", "flip", "reverse", "transpose")
 CHANGES = {
     "table": (),
-    "image": ("shift", "warp", "light", "erase", "mirror", "flip", "transpose"),
+    "image": ("nudge", "shift", "warp", "light", "erase", "mirror", "flip", "transpose"),
     "volume": ("shift", "erase", *SYMMETRIES),
     "series": SERIES_CHANGES,
     "audio": SOUND_CHANGES,
@@ -22,6 +22,7 @@ CHANGES = {
 
 _SHIFT = 0.16  # Of half the side.
 _STRETCH, _SHEAR = 0.15, 0.2
+_NUDGE = (0.07, 0.07, 0.035)
 _LIGHT = 0.25
 _ERASE = 0.35  # Of the side.
 
@@ -47,6 +48,8 @@ def augment(images: Tensor, changes: Collection[str], spec: Spec) -> Tensor:
             images = _shift_volumes(images)
         elif "shift" in changes or "warp" in changes:
             images = _move(images, "shift" in changes, "warp" in changes)
+        if "nudge" in changes:
+            images = _nudge(images)
         if "light" in changes:
             mean = images.mean((1, 2, 3), keepdim=True)
             contrast, brightness = (1 + _LIGHT * _uniform(images, 2, 1, 1)).chunk(2, dim=1)
@@ -72,6 +75,16 @@ def _move(images: Tensor, shift: bool, warp: bool) -> Tensor:
     # Whole-pixel shifts keep the fine texture that interpolation would blur.
     mode = "bilinear" if warp else "nearest"
     return functional.grid_sample(images, grid, mode, "border", align_corners=False)
+
+
+def _nudge(images: Tensor) -> Tensor:
+    """So slight, and so sharp, that the result is as likely an image as the original."""
+    maps = _uniform(images, 2, 3) * images.new_tensor(_NUDGE) + torch.eye(
+        2, 3, device=images.device
+    )
+    grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
+    moved = functional.grid_sample(images, grid, "bicubic", "border", align_corners=False)
+    return moved.clamp(images.min(), images.max())
 
 
 def _shift_volumes(volumes: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from layerwise.data.spec import Spec
+from layerwise.training.noise import drawn
 
 
 class Categories(nn.Module):
@@ -39,7 +40,7 @@ class Categories(nn.Module):
     def sample(self, outputs: Tensor) -> Tensor:
         """One-hot. In the running sum of the probabilities, column `c` spans `c` to `c + 1`."""
         sums = self.log_softmax(outputs).exp().cumsum(1)
-        draws = torch.rand_like(sums[:, : self.count]) + self.column[self.first]
+        draws = drawn(torch.rand_like, sums[:, : self.count]) + self.column[self.first]
         chosen = torch.searchsorted(sums, draws).clamp(self.first, self.last)
         return torch.zeros_like(sums).scatter_(1, chosen, 1)
 

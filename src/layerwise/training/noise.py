@@ -1,7 +1,29 @@
 """Cheap random draws. `torch.bernoulli` takes twenty times as long as a raw byte a value."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor, nn
+
+_PERIOD: ContextVar[int | None] = ContextVar("period", default=None)
+
+
+@contextmanager
+def repeating(rows: int) -> Iterator[None]:
+    """Give each run of this many rows the same draws, so that none depends on its neighbours."""
+    token = _PERIOD.set(rows)
+    try:
+        yield
+    finally:
+        _PERIOD.reset(token)
+
+
+def drawn(draw: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
+    """`draw(like)`, unless draws are `repeating`."""
+    period = _PERIOD.get()
+    return draw(like) if period is None else draw(like[:period]).repeat(len(like) // period, 1)
 
 
 def _random_bytes(like: Tensor) -> Tensor:
@@ -17,7 +39,9 @@ def coin_flips(probabilities: Tensor) -> Tensor:
     row are independent, and no probability is rounded.
     """
     fractions = torch.rand(probabilities.shape[1:], device=probabilities.device)
-    return _random_bytes(probabilities).float().add_(fractions).mul_(2**-8).lt_(probabilities)
+    return (
+        drawn(_random_bytes, probabilities).float().add_(fractions).mul_(2**-8).lt_(probabilities)
+    )
 
 
 def one_of(logits: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from layerwise.data.source import Batch
 from layerwise.data.spec import Spec
 from layerwise.training.categories import Categories
-from layerwise.training.noise import coin_flips
+from layerwise.training.noise import coin_flips, drawn
 
 _SUREST = 1e-6
 
@@ -76,7 +76,7 @@ class Visible(nn.Module):
     def sample(self, outputs: Tensor, log_variance: Tensor) -> Tensor:
         values = coin_flips(outputs.sigmoid())
         if self.has_real:
-            noise = torch.randn_like(outputs) * (log_variance / 2).exp()
+            noise = drawn(torch.randn_like, outputs) * (log_variance / 2).exp()
             values = torch.where(self.real, outputs + noise, values)
         if self.categories.count:
             values = self.categories.into(values, self.categories.sample(outputs))
