@@ -77,9 +77,10 @@ def learning(protocol: Protocol) -> None:
     header("256 atoms from 25,000 patches", "Held-out objective", "Time")
     atoms, time = _fastest(partial(_spams_atoms, X), 3)
     row("SPAMS, 100 batches", f"{(goal := held_out(atoms)):.5f}", seconds(time))
-    for batches in (10, 15, 20, 30, 40, 60, 97):
-        model = lw.SparseCoding(_ATOMS, alpha=_ALPHA, epochs=1, random_state=0, verbose=False)
-        time = _fastest(partial(model.fit, X[: 256 * batches]), 3)[1]
-        if (reached := held_out(model.components_)) <= goal or batches == 97:
-            row(f"layerwise, {batches} batches", f"{reached:.5f}", seconds(time))
-            goal = -1.0
+    model = lw.SparseCoding(_ATOMS, alpha=_ALPHA, epochs=1, random_state=0, verbose=False)
+    for count, epochs in ((16_384, 1), (20_480, 1), (24_576, 1), (16_384, 2), (24_576, 2)):
+        time = _fastest(partial(model.set_params(epochs=epochs).fit, X[:count]), 3)[1]
+        name, reached = f"layerwise, {epochs} x {count:,} patches", held_out(model.components_)
+        row(name, f"{reached:.5f}", seconds(time))
+        if reached <= goal:
+            break

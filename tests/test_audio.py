@@ -113,7 +113,8 @@ def test_the_dbn_preset_is_gaussian_machines_over_frames(clips, tmp_path):
     assert lw.load(tmp_path / "m").score(*clips) > 0.9
 
 
-def test_a_table_of_clips_and_a_folder_from_the_command_line(cli, clips):
+@pytest.mark.parametrize("option", ["--group", "--id"])
+def test_a_table_of_clips_and_a_folder_from_the_command_line(cli, clips, option):
     paths, y = clips
     pd.DataFrame({"file": paths, "word": y, "who": np.arange(60) // 10}).to_csv(
         "in.csv", index=False
@@ -121,7 +122,7 @@ def test_a_table_of_clips_and_a_folder_from_the_command_line(cli, clips):
     words = [
         "--target",
         "word",
-        "--group",
+        option,
         "who",
         "--layers",
         "gru:16",

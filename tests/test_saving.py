@@ -126,5 +126,5 @@ def test_a_network_that_votes_with_fixed_features_opens_whole(digits, tmp_path):
     X, y = digits
     model = lw.Classifier(random_state=0).fit(X[:40], y[:40])
     model.save(tmp_path / "m")
-    assert "kernel model" in model.notes_[-1]
+    assert "shallow model" in model.notes_[-1]
     np.testing.assert_array_equal(lw.load(tmp_path / "m").predict_proba(X), model.predict_proba(X))

@@ -9,6 +9,7 @@ import layerwise as lw
 from layerwise.data.encoder import Reading
 from layerwise.data.kinds import guess_kind, learn_encoder, plain
 from layerwise.data.ragged import RaggedSource, stretched
+from layerwise.data.recordings import read_recording
 
 QUICK = {
     "layers": [lw.Conv(8, 5), lw.Pool(None)],
@@ -86,6 +87,37 @@ def test_every_form_of_the_same_series_is_encoded_alike(tmp_path):
         torch.testing.assert_close(encoded(form), expected, equal_nan=True)
 
 
+@pytest.mark.parametrize(
+    ("top", "line", "end"),
+    [
+        ("epoch,x,T\n", "{unix},{x},20", ""),
+        ("id,Zeit,T,x\n", "{i},{unix},20,{x}", ""),
+        ("time,x,T\ns,g,C\n", "{i},{x},20", "13,0"),
+        ("device,pump,\nrate,100,\nat,x,T\n", "12:00:{i:02},{x},20", ""),
+        ("", "{unix},{x},20", ""),
+    ],
+)
+def test_logs_as_loggers_write_them_give_their_channels_and_gaps(tmp_path, top, line, end):
+    x = np.random.default_rng(0).normal(size=13).round(2)
+    lines = [line.format(i=i, unix=1.7e9 + i, x=x[i]) for i in range(13) if i != 5]
+    (tmp_path / "a.csv").write_text(top + "\n".join([*lines, end]))
+    x[5] = np.nan
+    expected = np.column_stack([x, np.where(np.isnan(x), x, 20)])
+    recording = read_recording(tmp_path / "a.csv")
+    assert len(recording.select(()).T) == 2
+    np.testing.assert_array_equal(recording.select(["x", "T"]), expected)
+
+
+def test_no_one_recording_decides_the_channels():
+    frames = [
+        pd.DataFrame(row, columns=["a", "b"]) for row in np.random.default_rng(0).random((3, 20, 2))
+    ]
+    frames[0]["a"] = np.arange(20.0)
+    assert encoded(frames).shape[1] == 2
+    with pytest.raises(lw.InputError, match="Recording 0 lacks the channel 'b'"):
+        encoded([frames[1][["a"]], *frames])
+
+
 def test_stretching_averages_equal_parts_of_each_rows_own_length():
     values = torch.tensor([[[1.0, 3, 5, 7, 9, 11]], [[2, 4, 9, np.nan, np.nan, np.nan]]])
     torch.testing.assert_close(stretched(values, 2), torch.tensor([[[3, 9]], [[8 / 3, 22 / 3]]]))
@@ -129,6 +161,10 @@ def test_bad_series_are_named():
     model = lw.Classifier(**QUICK | {"epochs": 1}).fit(X, y)
     with pytest.raises(lw.InputError, match="Recording 0 has 2 channels, but the others have 1"):
         model.predict(X.repeat(2, axis=2))
+    with pytest.raises(lw.InputError, match="put it in a list"):
+        model.predict(X[0])
+    with pytest.raises(lw.InputError, match="subject does not look like one"):
+        encoded(pd.DataFrame(X[..., 0]).add_prefix("t").assign(subject=y + 100))
     X[3] = np.nan
     with pytest.raises(lw.InputError, match="Recording 3 has no values"):
         model.predict(X)
@@ -167,12 +203,12 @@ def test_class_folders_of_recordings_from_the_command_line(cli, tmp_path):
     for i, (row, name) in enumerate(zip(X, np.array(["fine", "worn"])[y], strict=True)):
         (tmp_path / "data" / name).mkdir(parents=True, exist_ok=True)
         pd.DataFrame({"shake": row[:, 0]}).to_csv(f"data/{name}/pump{i // 4}_{i}.csv")
-    (tmp_path / "data/worn/pump0_bad.csv").write_text("shake\n1\n2\n3\noops\n")
+    (tmp_path / "data/worn/pump0_bad.csv").write_text("shake\n1\n2\n3\ninf\n")
     words = ["--window", 45, "--group", r"(pump\d)_", "--time-limit", 2]
     code, _, notices = cli("train", "data", *words)
     assert code == 0
     assert "4 groups" in notices
-    assert "'oops' in line 5" in notices
+    assert "pump0_bad.csv holds infinity" in notices
     found = pd.read_csv(io.StringIO(cli("predict", "model.safetensors", "data", "--per-window")[1]))
     assert list(found) == ["path", "start", "end", "prediction", "confidence"]
     assert len(found) == 33
@@ -198,6 +234,8 @@ def test_volumes_and_video_are_classified_and_saved(tmp_path):
         np.stack([255 * X] * 3, axis=-1), y
     )
     assert video.encoder_.spec.shape == (3, 8, 8, 8)
+    frames_first = learn_encoder([np.zeros((2, 8, 3, 128, 128), np.uint8)], Reading())[0]
+    assert frames_first.spec.shape == (3, 8, 64, 64)
 
 
 @pytest.mark.parametrize("layer", [lw.ConvRBM, lw.ConvAutoencoder])

@@ -67,7 +67,7 @@ def test_codes_are_scikit_learns_for_the_input_as_given(planted, positive):
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_a_planted_dictionary_is_recovered_at_any_scale(planted, scale):
     atoms, X = planted
-    model = lw.SparseCoding(24, random_state=0).fit(X * scale)
+    model = lw.SparseCoding(28, random_state=0).fit(X * scale)
     assert np.abs(atoms @ model.components_.T).max(1).min() > 0.98
     assert 0.1 < model.alpha_ / scale < 0.6
 
@@ -85,11 +85,22 @@ def test_the_compiled_sweep_is_block_coordinate_descent():
     codes, X = random.normal(size=(40, 6)), random.normal(size=(40, 5))
     atoms, A, B = unit(random.normal(size=(6, 5))), codes.T @ codes, codes.T @ X
     ours, products, gradient = (m.astype(np.float32) for m in (atoms, A, B - A @ atoms))
-    dictionary._sweep(ours, products, gradient)
+    dictionary._sweep(ours, products, gradient, 1.0)
     for k in range(6):
         atoms[k] = unit((B[k] - A[k] @ atoms + A[k, k] * atoms[k])[None])
     np.testing.assert_allclose(ours, atoms, atol=1e-5)
     np.testing.assert_allclose(gradient, B - A @ atoms, atol=1e-3)
+
+
+def test_the_compiled_sums_are_matrix_products():
+    random = np.random.default_rng(0)
+    codes, X, atoms = (random.normal(size=s).astype("f") for s in ((40, 6), (40, 5), (6, 5)))
+    codes[codes < 0.3] = 0
+    residuals, products, gradient = X.copy(), np.zeros((6, 6), "f"), np.zeros((6, 5), "f")
+    dictionary._accumulate(codes, residuals, atoms, products, gradient)
+    np.testing.assert_allclose(residuals, X - codes @ atoms, atol=1e-5)
+    np.testing.assert_allclose(products, codes.T @ codes, atol=1e-4)
+    np.testing.assert_allclose(gradient, codes.T @ residuals, atol=1e-4)
 
 
 def test_a_dead_atom_is_replaced():

@@ -14,7 +14,7 @@ from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
-from layerwise.data.columns import UNUSED_TYPES
+from layerwise.data.columns import UNUSED_TYPES, guess_group
 from layerwise.data.media import kind_of_file
 from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.table import TableEncoder, find_column
@@ -181,7 +181,11 @@ def _types(request: Request) -> dict[str, str]:
 def _groups(name: str | None, data: Data, types: dict[str, str]) -> pd.Series | None:
     """Each readable row's group. A table's column of groups is marked as no feature in `types`."""
     if name is None:
-        return None
+        # A table of features finds its own groups. One that lists files is not passed on.
+        name = _group_column(data, types) if isinstance(data.X, list) else None
+        if name is None:
+            return None
+        tell(f"Column {name!r} gives the groups")
     if not isinstance(data.X, list) or find_column(name, list(data.cells)) is not None:
         types[data.column(name)] = "group"
         return data.cells[data.column(name)].iloc[data.readable]
@@ -200,6 +204,19 @@ def _groups(name: str | None, data: Data, types: dict[str, str]) -> pd.Series | 
     groups = pd.Series([match.group(min(1, pattern.groups)) for match in matches if match])
     tell(f"Groups: {listing(groups.unique(), 12)}")
     return groups
+
+
+def _group_column(data: Data, types: dict[str, str]) -> str | None:
+    names = list(data.cells)
+    typed = {names.index(name): type for name, type in types.items()}
+    if data.y is not None and data.y.name in names:
+        typed[names.index(data.y.name)] = "drop"
+    marked = [name for name, type in types.items() if type == "group"]
+    repeated = [
+        name for name, type in types.items() if type == "id" and not data.cells[name].is_unique
+    ]
+    guessed = [names[position] for position in guess_group(data.cells, names, typed)]
+    return next(iter(marked + repeated + guessed), None)
 
 
 def _task(request: Request, data: Data) -> str:

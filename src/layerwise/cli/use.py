@@ -65,7 +65,7 @@ def predict(job: Job, proba: bool, per_window: bool) -> None:
                 }
         results = pd.DataFrame(columns)
         if windows is not None:
-            results = pd.concat([windows, results], axis=1).set_index("row")
+            results = pd.concat([windows.convert_dtypes(), results], axis=1).set_index("row")
         write_csv(_keyed(results, data, job.keep), job.out)
 
 
@@ -151,10 +151,11 @@ def _read_for(model: Any, job: Job, target: str | None = None, needs_target: boo
     like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
     if vars(model).get("target_"):
         target = target or model.target_.name
+    channels = encoder.channels if isinstance(encoder, SeriesEncoder) else ()
     dialect = Dialect(job.encoding, job.decimal, job.header)
     data = read(
         job.data,
-        Options(target, needs_target, encoder.kind, dialect, like, reads_files=table is None),
+        Options(target, needs_target, encoder.kind, dialect, like, (), table is None, channels),
     )
     if (
         encoder.kind == "image"

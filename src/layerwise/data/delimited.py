@@ -26,7 +26,10 @@ class Sheet:
     notes: list[str]
 
 
-def read_delimited(path: Path, encoding: str | None = None) -> Sheet:
+def read_delimited(
+    path: Path, encoding: str | None = None, may_be_cut_short: bool = False
+) -> Sheet:
+    """With `may_be_cut_short`, as a log may be, a last row with too few cells is left out."""
     decoded = charset_normalizer.from_bytes(
         path.read_bytes(), cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
     ).best()
@@ -46,6 +49,9 @@ def read_delimited(path: Path, encoding: str | None = None) -> Sheet:
         f"Line {line} is above the table, and was skipped: {''.join(rows.pop(line))[:60]!r}"
         for line in _title_lines(rows)
     ]
+    *earlier, last = rows
+    if may_be_cut_short and earlier and len(rows[last]) < len(rows[earlier[-1]]):
+        del rows[last]
     frame = _rectangle(path, rows)
     if _ends_with_totals(frame):
         notes.append(f"Line {frame.index[-1]} holds totals, and was skipped")

@@ -110,7 +110,7 @@ def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list
     kind, notes = reading.kind, []
     if kind == "auto":
         kind, other = guess_kind(plain(parts[0]))
-        if kind == "table" and reading.flat_is_series:
+        if kind == "table" and (reading.flat_is_series or reading.window):
             kind, other = "series", "image"
         if reading.wants_steps and "series" in (other, kind) and kind != "table":
             kind, other = "series", None

@@ -1,8 +1,9 @@
 """Whatever `DATA` names, as rows, labels and a key for each row."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,6 @@ from layerwise.errors import InputError, listing
 from layerwise.records import saved
 
 _NOT_READ = (".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".zip", ".gz", ".safetensors")
-_FILE_READERS: dict[str, Callable[[Any], Any]] = {
-    "image": lambda path: read_pixels(path, 1),
-    "audio": read_sound,
-    "series": read_recording,
-}
 
 
 @dataclass(frozen=True)
@@ -61,6 +57,7 @@ class Options:
     like: Layout = Layout()
     without: Sequence[Path] = ()
     reads_files: bool = False  # Whether each example in training was a file.
+    channels: Sequence[str] = ()  # That each recording must have.
 
 
 @dataclass
@@ -108,7 +105,7 @@ def read_data(path: Path, options: Options) -> Data:
         data = _table_data(path, options)
     if isinstance(data.X, list):
         kind = Counter(map(kind_of_file, data.X)).most_common()[0][0] or "image"
-        data.unreadable = unreadable(data.X, _FILE_READERS[kind])
+        data.unreadable = unreadable(data.X, partial(_try_reading, kind, options.channels))
         if len(data.unreadable) == len(data.X):
             raise InputError(
                 f"None of the {NOUNS[kind]} in {path} can be read: {data.unreadable[0]}"
@@ -117,6 +114,15 @@ def read_data(path: Path, options: Options) -> Data:
         data.y = None if data.y is None else data.y.iloc[data.readable]
         data.numeric_y = None if data.numeric_y is None else data.numeric_y.iloc[data.readable]
     return data
+
+
+def _try_reading(kind: str, channels: Sequence[str], path: Any) -> None:
+    if kind == "series":
+        read_recording(path).select(channels)
+    elif kind == "audio":
+        read_sound(path)
+    else:
+        read_pixels(path, 1)
 
 
 def _is_one_recording(path: Path, options: Options) -> bool:

@@ -33,7 +33,8 @@ class Scaling:
     def learn(cls, values: np.ndarray, rule: ScalingRule) -> "Scaling":
         """Columns of 0 and 1 are kept as they are; so is whatever else the rule says."""
         low, high = np.fmin.reduce(values).astype(float), np.fmax.reduce(values).astype(float)
-        sample = values[:: max(1, min(values.size // _SAMPLE_VALUES, len(values) // 2000))]
+        step = min(values.size // _SAMPLE_VALUES, len(values) // 2000)
+        sample = values[:: max(1, len(values) // 500 if rule == "none" else step)]
         blank = np.isnan(sample)
         sample = np.where(blank, np.nan_to_num(low), sample).astype(np.float64)
         known = (~blank).sum(0).clip(1)
@@ -83,7 +84,8 @@ class Scaling:
         )
 
     def apply(self, values: np.ndarray) -> np.ndarray:
-        if self.binary.all() and 0 <= values.min(initial=0) <= values.max(initial=0) <= 1:
+        is_kept = self.binary.all() and 0 <= values.min(initial=0) <= values.max(initial=0) <= 1
+        if is_kept or not (self.compresses or np.isnan(values.max(initial=0))):
             return values.astype(np.float32)
         scaled = np.empty(values.shape, np.float32)
         gain = np.divide(1, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)

@@ -1,5 +1,7 @@
 """The encoder for series: each channel at unit scale, with gaps bridged and nothing resampled."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, final
@@ -12,7 +14,7 @@ from layerwise.data.encoder import Reading
 from layerwise.data.recordings import Recording, as_recording
 from layerwise.data.scaling import Scaling
 from layerwise.data.sequence import Framing, SequenceEncoder
-from layerwise.data.table import TableEncoder, as_table, find_column
+from layerwise.data.table import TableEncoder, as_table
 from layerwise.errors import InputError, check_count, listing
 from layerwise.records import saved
 
@@ -30,29 +32,31 @@ class SeriesEncoder(SequenceEncoder):
     framing: Framing
     scaling: Scaling
     channels: tuple[str, ...]  # Empty unless they have names.
+    clocks: tuple[str, ...]
     table: TableEncoder | None  # Finds the steps, if a row of a wide table is a recording.
     given_ndim: int  # Of the training array; 0 if it was a list.
 
     @classmethod
     def learn(cls, parts: Sequence[Any], reading: Reading) -> "SeriesEncoder":
         check_count("window, in steps,", reading.window, 2, optional=True)
-        table = None
-        if isinstance(parts[0], pd.DataFrame):
-            table = TableEncoder.learn(parts, Reading(types=reading.types, scaling="none"))
-            if words := [c.name for c in table.columns if c.type not in ("number", *UNUSED_TYPES)]:
-                raise InputError(
-                    f"In a wide table of series each column is one step, but {listing(words)} "
-                    "is not numbers: drop it, or name it as the ID or the group."
-                )
+        table = _wide_table(parts, reading) if isinstance(parts[0], pd.DataFrame) else None
         found = [recording for part in parts for recording in _split(part, table)]
-        channels, count = found[0].channels, found[0].values.shape[1]
-        arrays = [_aligned(recording, channels, count) for recording in found]
+        channels, clocks = (_usual([r.channels for r in found]), _usual([r.clocks for r in found]))
+        widths = [recording.select(channels).shape[1] for recording in found]
+        arrays = [_aligned(recording, channels, int(np.median(widths))) for recording in found]
         lengths = [len(array) for array in arrays]
         guess = _LONG // 4 if np.median(lengths) > _LONG else None
         guess = guess or (_LONG if max(lengths) > 4 * _LONG else None)
         framing = Framing.learn(lengths, reading.window, guess, reading)  # type: ignore[arg-type]
         scaling = Scaling.learn(np.concatenate(arrays), "standard")
-        return cls(framing, scaling, channels, table, getattr(parts[0], "ndim", 0))
+        return cls(
+            framing,
+            scaling,
+            channels,
+            tuple(n for n in clocks if n not in channels),
+            table,
+            getattr(parts[0], "ndim", 0),
+        )
 
     @property
     def n_channels(self) -> int:
@@ -70,6 +74,11 @@ class SeriesEncoder(SequenceEncoder):
         return self.table.groups(data) if self.table and isinstance(data, pd.DataFrame) else None
 
     def recordings(self, data: Any) -> list[np.ndarray]:
+        is_flat = not isinstance(data, list) and data.ndim == 2
+        if is_flat and self.given_ndim != 2 and (self.n_channels > 1 or data.shape[1] == 1):
+            raise InputError(
+                f"X is shaped {data.shape}, like one recording: put it in a list, as [X]."
+            )
         found = _split(data, self.table)
         arrays = [_bridged(_aligned(r, self.channels, self.n_channels)) for r in found]
         ends = np.cumsum([len(array) for array in arrays])
@@ -89,6 +98,8 @@ class SeriesEncoder(SequenceEncoder):
         lines = [f"Series of about {framing.steps:,} steps, in {self.n_channels} channel(s){names}"]
         if self.table:
             lines += [line for line in self.table.describe() if not line.startswith("Numbers")]
+        if self.clocks:
+            lines.append(f"Clocks, not used as channels: {listing(self.clocks)}")
         if framing.window:
             lines.append(f"Cut into windows of {framing.window:,} steps (window overrides this)")
         if framing.mode == "stretched":
@@ -104,19 +115,39 @@ def _split(data: Any, table: TableEncoder | None) -> list[Recording]:
     return [as_recording(item, position) for position, item in enumerate(data)]
 
 
+def _wide_table(parts: Sequence[Any], reading: Reading) -> TableEncoder:
+    table = TableEncoder.learn(parts, Reading(types=reading.types, scaling="none"))
+    used = [column for column in table.columns if column.type not in UNUSED_TYPES]
+    stems = [re.sub(r"[\d.,\-]+", "", column.name) for column in used]
+    stem, count = Counter(stems).most_common(1)[0]
+    typed = {str(key).casefold() for key in reading.types or {}}
+    if odd := [
+        column.name
+        for column, own in zip(used, stems, strict=True)
+        if column.type != "number"
+        or (own != stem and count >= 0.8 * len(used) and column.name.casefold() not in typed)
+    ]:
+        raise InputError(
+            f"In a wide table of series each column is one step, but {listing(odd)} does not look "
+            "like one: give it the type 'drop', 'id', 'group' or 'number'."
+        )
+    return table
+
+
+def _usual(names: list[Sequence[str]]) -> tuple[str, ...]:
+    """Those that come over half as often as the commonest: no one file decides."""
+    counts = Counter(name for own in names for name in own)
+    return tuple(name for name, count in counts.items() if 2 * count > max(counts.values()))
+
+
 def _aligned(recording: Recording, channels: tuple[str, ...], count: int) -> np.ndarray:
-    values, names, origin = recording
-    if not (channels and names) or names == channels:
-        if values.shape[1] != count:
-            raise InputError(
-                f"{origin} has {values.shape[1]} channels, but the others have {count}. "
-                "Series are shaped (rows, steps, channels)."
-            )
-        return values
-    found = {name: find_column(name, names) for name in channels}
-    if missing := [name for name, position in found.items() if position is None]:
-        raise InputError(f"{origin} lacks the channel {listing(map(repr, missing))}.")
-    return values[:, [position or 0 for position in found.values()]]
+    values = recording.select(channels)
+    if values.shape[1] != count:
+        raise InputError(
+            f"{recording.origin} has {values.shape[1]} channels, but the others have {count}. "
+            "Series are shaped (rows, steps, channels)."
+        )
+    return values
 
 
 def _bridged(values: np.ndarray) -> np.ndarray:

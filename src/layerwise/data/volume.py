@@ -35,13 +35,11 @@ class VolumeEncoder(Encoder):
     def learn(cls, parts: Sequence[Any], reading: Reading) -> "VolumeEncoder":
         check_count("size", reading.size, optional=True)
         given = np.shape(parts[0][0])
-        axis = None if len(given) != 4 else 0 if given[0] < given[3] else 3
+        axis = min((3, 0, 1), key=lambda axis: given[axis]) if len(given) == 4 else None
         seen = [_channels_first(item, axis) for part in parts for item in spaced(part, _SURVEYED)]
         sides = np.median([volume.shape[1:] for volume in seen], axis=0)
-        zoom = (reading.size or _LARGEST_GUESSED_SIDE) / math.prod(sides) ** (1 / 3)
-        zoom = zoom if reading.size else min(zoom, 1)
-        shape = (len(seen[0]), *(max(1, round(side * zoom)) for side in sides))
-        return cls(shape, *intensity_range([volume.ravel()[::7] for volume in seen]), axis)
+        shape = (len(seen[0]), *_working_sides(sides, reading.size or _LARGEST_GUESSED_SIDE))
+        return cls(shape, *intensity_range(list(map(_thinned, seen))), axis)
 
     @property
     def spec(self) -> Spec:
@@ -52,7 +50,7 @@ class VolumeEncoder(Encoder):
         return self.shape[0 if self.channel_axis == 0 else 1]
 
     def encode(self, data: Any, owner: str = "the model") -> Source:
-        sample = np.concatenate([np.ravel(item)[::7] for item in spaced(data, _SURVEYED)])
+        sample = np.concatenate([_thinned(item) for item in spaced(data, _SURVEYED)])
         check_scale(sample, self.low, self.high, "volumes", is_bounded=False)
         stored = [self._stored(_channels_first(item, self.channel_axis)) for item in data]
         if any(volume.dtype != torch.uint8 for volume in stored):
@@ -87,11 +85,24 @@ class VolumeEncoder(Encoder):
         ]
 
 
+def _working_sides(sides: np.ndarray, side: int) -> list[int]:
+    """At most `side ** 3` values. A short axis, such as a clip's few frames, is kept whole."""
+    is_kept = sides <= side / 2
+    room = side**3 / math.prod(sides)
+    zoom = min(1.0, room ** (1 / max(1, int((~is_kept).sum()))))
+    return np.where(is_kept, sides, np.maximum(1, sides * zoom)).round().astype(int).tolist()
+
+
+def _thinned(volume: Any) -> np.ndarray:
+    """By a prime, so that the sample does not fall on one channel or one edge."""
+    return np.ravel(volume)[::7]
+
+
 def _channels_first(item: Any, axis: int | None) -> np.ndarray:
     volume = np.asarray(item)
     if volume.dtype.kind not in "biuf" or not volume.size or volume.ndim != 3 + (axis is not None):
         raise InputError(
-            "Volumes must be numbers shaped (rows, depth, height, width), all with channels second "
-            f"or last or all without; got a row of {volume.dtype}, shaped {volume.shape}."
+            "Volumes must be numbers shaped (rows, depth, height, width), and all or none with "
+            f"an axis of channels; got a row of {volume.dtype}, shaped {volume.shape}."
         )
     return volume[None] if axis is None else np.moveaxis(volume, axis, 0)

@@ -14,14 +14,14 @@ from layerwise.errors import InputError, check_count, check_positive
 from layerwise.layers.online import RebuildingLayer
 from layerwise.layers.pool import Pool
 from layerwise.records import saved
-from layerwise.training.budget import affordable_epochs
 from layerwise.training.device import Costed, product
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import RandomState, Run
 from layerwise.training.window import Window
 
-_PATCHES_PER_ROW = 4
+_STEPS = 150
+_PATCHES = 1024  # From each batch of images.
 
 
 @saved
@@ -71,7 +71,7 @@ class SparseCoding(RebuildingLayer):
         padding: int | str = "same",
         pool: int = 2,
         epochs: int | None = None,
-        batch_size: int = 256,
+        batch_size: int = 1024,
         kind: str = "auto",
         device: str = "auto",
         random_state: RandomState = None,
@@ -114,7 +114,7 @@ class SparseCoding(RebuildingLayer):
         return DictionaryRule(module.atoms, float(module.alpha), self.positive, module.signals)
 
     def schedule(self, rows: int, module: "Coder") -> Schedule:
-        epochs = self.epochs or affordable_epochs(rows, self.batch_size, 1, most_steps=200)
+        epochs = self.epochs or _STEPS / math.ceil(rows / self.batch_size)
         return Schedule(epochs, self.batch_size, learning_rate=math.nan)
 
     def settle(self, module: "Coder") -> None:
@@ -218,7 +218,7 @@ class PatchCoder(Coder):
         return self.pool((codes if self.positive else codes.abs()).movedim(-1, 1))
 
     def signals(self, values: Tensor) -> Tensor:
-        return _less_mean(self.window.random_patches(values, _PATCHES_PER_ROW * len(values)))
+        return _less_mean(self.window.random_patches(values, _PATCHES))
 
 
 def _less_mean(patches: Tensor) -> Tensor:

@@ -143,7 +143,7 @@ class _Fit:
             return Fitted(self.layers, self.network, split, held_out, method)
 
         # So few labels may not teach a network as much as the fixed features know, so both vote.
-        self.run.note("The network votes with a kernel model of features learned without labels.")
+        self.run.note("The network votes with a shallow model of features learned without labels.")
         with self.run.stage("fit the fixed features"):
             partner = Partner.learn(self.survey, problem, split.fold, tuner.changes)
         learn_beside(tuner, pool, partner.opinion)
@@ -175,15 +175,13 @@ class _Fit:
             self.problem, on_pool(tuner, self.survey, self.problem) if is_consistent else None
         )
         output_of(self.network).rescale(factor, problem.offset)
-        method = f"a hold-out of {len(held.labeled):,} {self._unit}"
+        recordings = self.kin.recordings
+        scored = len(held.labeled) if recordings is None else len(set(recordings[split.scored]))
+        method = f"a hold-out of {scored:,} labels"
         return Fitted(self.layers, self.network, split, scores * factor, method)
 
     def _learns_consistently(self, tuner: Tuner) -> bool:
         return self.problem.spec.kind == "audio" and can_teach_itself(tuner, self.survey.pool)
-
-    @property
-    def _unit(self) -> str:
-        return "labels" if self.kin.recordings is None else "windows"
 
     def _teacher(
         self, problem: Problem, fold: np.ndarray, first: Opinion | None = None

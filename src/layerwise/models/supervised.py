@@ -192,7 +192,10 @@ class Supervised(Layered):
                 floor = f"a floor, from {result.method}"
                 result = dataclasses.replace(result, high=1.0, method=floor, is_floor=True)
             if np.isnan(result.score):
-                warn("The labels are too few to test the model on any: it has no estimate.")
+                warn(
+                    "The labels are too few to test the model on any: it has no estimate. "
+                    "Each class needs a second row, from another group if there are groups."
+                )
             self._set_fitted(
                 run,
                 encoder,

@@ -49,28 +49,42 @@ class Survey:
 
     @cached_property
     def module(self) -> nn.Module | None:
-        """The user's pre-trained layers, or else cheap ones of its own; for a table, none."""
+        """Cheap layers of its own for images, volumes and sequences; for a table, none."""
         problem, run = self.problem, self.run
-        if self.pretrained is not None or not problem.is_spatial:
-            return self.pretrained
+        if not problem.is_spatial:
+            return None
         module, specs = build(self.layers, problem.spec)
         networks.pretrain(self.layers, module.to(run.device), specs, problem.source, run, 0.1)
         return module
 
     @cached_property
     def projection(self) -> Projection:
-        return self._project(self.module)
+        """Through the user's pre-trained layers, unless its own tell the labels apart better.
+
+        A graph of poor features would agree with their probe, and teach the network its mistakes.
+        """
+        modules = [module for module in (self.pretrained, self.module) if module is not None]
+        if len(modules) < 2:
+            return self._project(next(iter(modules), None))
+        sample = self.problem.keeping(_even_sample(self.problem, self._evidence_rows))
+        fold, targets = np.arange(len(sample.labels)) % 4, sample.as_matrix(sample.labels)
+
+        def error(projection: Projection) -> float:
+            scores = Probe(sample.apply(projection), targets).out_of_fold(fold)
+            return float((scores + targets.mean(0) - targets).square().sum())
+
+        return min(map(self._project, modules), key=error)
+
+    @property
+    def _evidence_rows(self) -> int:
+        spec = self.problem.spec
+        most = _EVIDENCE_STEPS // spec.shape[1] if spec.is_sequence else _EVIDENCE_ROWS
+        return max(120, int(min(most, _EVIDENCE_ROWS) * self.thrift))
 
     def harmless(self, problem: Problem, candidates: list[str]) -> list[str]:
-        is_raw = problem.spec.is_sequence and self.pretrained is None
-        features_of = cast(nn.Module, self.module) if is_raw else self.projection
-        most = (
-            min(_EVIDENCE_ROWS, _EVIDENCE_STEPS // problem.spec.shape[1])
-            if is_raw
-            else _EVIDENCE_ROWS
-        )
+        features_of = cast(nn.Module, self.module) if problem.spec.is_sequence else self.projection
         with self.run.stage("test augmentations"):
-            sample = _even_sample(problem, max(120, int(most * self.thrift)))
+            sample = _even_sample(problem, self._evidence_rows)
             return harmless_changes(problem.keeping(sample), features_of, candidates)
 
     def probe(self, problem: Problem, fold: np.ndarray) -> Opinion:

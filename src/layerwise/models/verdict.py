@@ -11,7 +11,10 @@ from layerwise.models.metrics import METRICS
 def verdict(ours: Estimate, baselines: Sequence[Baseline]) -> str:
     """The first baseline is the one that ignores the input."""
     if math.isnan(ours.score):
-        return "These labels are too few to compare models: label a second row of each class."
+        return (
+            "These labels are too few to compare models: label a second row of each class, "
+            "from another group if there are groups."
+        )
     trivial, *shallow = baselines
     sign = 1 if METRICS[ours.metric].higher_is_better else -1
     best = max(shallow, key=lambda baseline: sign * baseline.estimate.score)

@@ -12,8 +12,9 @@ from layerwise.sparse.lasso import lasso
 from layerwise.training.kernels import kernel
 from layerwise.training.objective import Objective
 
-_FORGETTING = 4.0  # Batch t weighs about t**4: codes from early dictionaries soon mislead.
 _IDLE_SIGNALS_PER_ATOM = 16
+_MOST_KEPT = 0.93
+_REACH = 2.0  # Over-relaxation: the codes will follow an atom, so it should move past their fit.
 
 
 class DictionaryRule(Objective):
@@ -42,24 +43,29 @@ class DictionaryRule(Objective):
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
         signals = self.signals(batch.values)
         codes = lasso(signals, self.atoms, self.alpha, self.positive)
-        residuals = signals - codes @ self.atoms
-        errors, sizes = residuals.square().sum(1), codes.abs().sum(0)
         self.steps += 1
-        kept = (1 - 1 / self.steps) ** _FORGETTING
-        self.code_products.addmm_(codes.T, codes, beta=kept)
-        self.signal_products.addmm_(codes.T, residuals, beta=kept)
-        self._refit()
+        residuals = signals.clone()
+        # Older sums fade, since the codes of earlier dictionaries mislead.
+        self._refit(codes, residuals, kept=min(1 - 1 / self.steps, _MOST_KEPT))
+        errors, sizes = residuals.square().sum(1), codes.abs().sum(0)
         self.idle = torch.where(sizes > 0, 0, self.idle + len(signals))
         self._revive(residuals, errors)
         return (errors.sum() / 2 + self.alpha * sizes.sum()) / len(signals)
 
-    def _refit(self) -> None:
+    def _refit(self, codes: Tensor, residuals: Tensor, kept: float) -> None:
         """`signal_products` is kept less what the atoms explain, so that it is their gradient."""
-        parts = (self.atoms, self.code_products, self.signal_products)
-        atoms, products, gradient = (part.numpy(force=True) for part in parts)
-        _sweep(atoms, products, gradient)
-        self.atoms.copy_(torch.from_numpy(atoms))
-        self.signal_products.copy_(torch.from_numpy(gradient))
+        changed = (
+            residuals,
+            self.atoms,
+            self.code_products.mul_(kept),
+            self.signal_products.mul_(kept),
+        )
+        arrays = [part.numpy(force=True) for part in changed]
+        _accumulate(codes.numpy(force=True), *arrays)
+        _sweep(arrays[1], arrays[2], arrays[3], _REACH)
+        if not codes.is_cpu:
+            for part, array in zip(changed, arrays, strict=True):
+                part.copy_(torch.from_numpy(array))
 
     def _revive(self, residuals: Tensor, errors: Tensor) -> None:
         """Replace long-unused atoms by what the dictionary explains worst."""
@@ -74,18 +80,44 @@ class DictionaryRule(Objective):
 
 
 @kernel
-def _sweep(atoms: np.ndarray, products: np.ndarray, gradient: np.ndarray) -> None:
+def _accumulate(
+    codes: np.ndarray,
+    signals: np.ndarray,
+    atoms: np.ndarray,
+    products: np.ndarray,
+    gradient: np.ndarray,
+) -> None:
+    """Turn the signals into their residuals `R`, and add `Z.T @ Z` and `Z.T @ R` to the sums."""
+    used = np.empty(len(atoms), np.int64)
+    for row in range(len(codes)):
+        code, signal, count = codes[row], signals[row], 0
+        for k in range(len(code)):
+            used[count] = k
+            count += code[k] != 0
+        for k in used[:count]:
+            for j in range(len(signal)):
+                signal[j] -= code[k] * atoms[k, j]
+        for k in used[:count]:
+            for j in range(len(signal)):
+                gradient[k, j] += code[k] * signal[j]
+            for other in used[:count]:
+                products[k, other] += code[k] * code[other]
+
+
+@kernel
+def _sweep(atoms: np.ndarray, products: np.ndarray, gradient: np.ndarray, reach: float) -> None:
     """Give each atom in turn the unit vector that fits best, and keep the gradient up to date."""
     change = np.empty(atoms.shape[1], np.float32)
     for k in range(len(atoms)):
         atom, square = atoms[k], 0.0
         for j in range(len(atom)):
-            change[j] = gradient[k, j] + products[k, k] * atom[j]
+            change[j] = reach * gradient[k, j] + products[k, k] * atom[j]
             square += np.float64(change[j]) ** 2
         if square == 0:
             continue
+        scale = np.float32(square**-0.5)
         for j in range(len(atom)):
-            change[j] = change[j] / np.sqrt(square) - atom[j]
+            change[j] = change[j] * scale - atom[j]
             atom[j] += change[j]
         for other in range(len(atoms)):
             overlap, line = products[k, other], gradient[other]

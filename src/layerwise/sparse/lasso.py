@@ -16,21 +16,29 @@ _TOLERANCE = 1e-8  # Of the largest correlation.
 
 
 def lasso(rows: Tensor, atoms: Tensor, alpha: float, positive: bool) -> Tensor:
-    """For each row `x`, the `z` that minimises `|x - z atoms|**2 / 2 + alpha |z|_1`."""
+    """Each row's `z` that minimises `|x - z atoms|**2 / 2 + alpha |z|_1`, for unit atoms."""
     atoms = atoms.detach().double()
-    gram, correlations = ((part @ atoms.T).numpy(force=True) for part in (atoms, rows.double()))
-    codes = np.zeros(correlations.shape, np.float32)
+    # No unit atom can correlate with a row by more than the row's length.
+    coded = (rows.norm(dim=1) > 0.999 * alpha).nonzero()[:, 0]
+    parts = (atoms, rows.index_select(0, coded).double())
+    gram, correlations = ((part @ atoms.T).numpy(force=True) for part in parts)
+    codes, places = np.zeros((len(rows), len(atoms)), np.float32), coded.numpy(force=True)
 
     def solve(part: slice) -> None:
-        _solve(gram, correlations[part], float(alpha), bool(positive), codes[part])
+        _solve(gram, correlations[part], float(alpha), bool(positive), codes, places[part])
 
-    in_parallel(solve, len(codes), least=64)
+    in_parallel(solve, len(places), least=256)
     return torch.from_numpy(codes).to(rows.device)
 
 
 @kernel
 def _solve(
-    gram: np.ndarray, correlations: np.ndarray, alpha: float, positive: bool, codes: np.ndarray
+    gram: np.ndarray,
+    correlations: np.ndarray,
+    alpha: float,
+    positive: bool,
+    codes: np.ndarray,
+    places: np.ndarray,
 ) -> None:
     size = len(gram)
     factor = np.empty((size, size))  # Lower Cholesky factor of the active atoms' Gram matrix.
@@ -51,7 +59,7 @@ def _solve(
             halfway[count] = (pull - _dot(factor[count], halfway, count)) / factor[count, count]
             count = _descend(factor, halfway, active, signs, code, goal, count + 1)
         for i in range(count):
-            codes[row, active[i]] = code[i]
+            codes[places[row], active[i]] = code[i]
 
 
 @kernel

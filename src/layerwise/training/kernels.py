@@ -25,6 +25,9 @@ def in_parallel(work: Callable[[slice], None], count: int, least: int) -> None:
     """
     threads = max(1, min(torch.get_num_threads(), count // least))
     size = -(-count // threads)
+    if threads == 1:
+        work(slice(0, count))
+        return
     with ThreadPoolExecutor(threads) as pool:
         others = [pool.submit(work, slice(i, i + size)) for i in range(size, count, size)]
         work(slice(0, size))
