@@ -95,6 +95,7 @@ def test_every_form_of_the_same_series_is_encoded_alike(tmp_path):
         ("time,x,T\ns,g,C\n", "{i},{x},20", "13,0"),
         ("device,pump,\nrate,100,\nat,x,T\n", "12:00:{i:02},{x},20", ""),
         ("", "{unix},{x},20", ""),
+        (",0,1\n", "{i},{x},20", ""),
     ],
 )
 def test_logs_as_loggers_write_them_give_their_channels_and_gaps(tmp_path, top, line, end):

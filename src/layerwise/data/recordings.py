@@ -79,13 +79,18 @@ def _under_header(frame: pd.DataFrame) -> pd.DataFrame:
     top = frame.iloc[:60].map(lambda cell: cell.strip().replace(",", "."))
     is_number = np.isfinite(cells.numbers(top.to_numpy().ravel())).reshape(top.shape)
     numeric = is_number[len(top) // 2 :].any(0)
-    is_reading = (is_number | top.map(str.lower).isin(cells.BLANK_WORDS).to_numpy())[
-        :, numeric
-    ].all(1)
-    start = int(is_reading.argmax())
+    is_blank = top.map(str.lower).isin(cells.BLANK_WORDS).to_numpy()[:, numeric]
+    start = int((is_number[:, numeric].any(1) | is_blank.all(1)).argmax())
     if numeric.sum() > 1:  # A preamble may hold numbers too, but a header holds none.
-        is_wordy = ~is_reading & ~is_number.any(1) & (top != "").sum(axis=1).gt(1).to_numpy()
+        is_wordy = ~is_number.any(1) & ((~is_blank).sum(1) > 1)
         start = max(start, int(np.flatnonzero(is_wordy[: len(top) // 2]).max(initial=-1)) + 1)
+    first = [cell for cell in top.iloc[0] if cell]
+    if (
+        len(top) > 2
+        and first == [str(n) for n in range(len(first))]
+        and (len(first) > 1 or "." in "".join(top.iloc[1]))
+    ):
+        return frame.iloc[1:]  # Columns that pandas numbered.
     if not start:
         return frame
     above = [
