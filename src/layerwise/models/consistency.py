@@ -18,7 +18,7 @@ from layerwise.training.objective import Objective
 
 _LABELLED_ROWS = 32
 _NEIGHBOURS = 6
-_SURE = 0.7
+_SURE = 0.8
 _WARM_UP = 0.08
 
 

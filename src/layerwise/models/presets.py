@@ -164,7 +164,7 @@ def sparse_coding(size: Size) -> list[Layer]:
 
 
 def dbn(size: Size) -> list[Layer]:
-    """500-500-2000 where the data can fill it. A narrow table gains nothing from a third layer."""
+    """500-500-2000 where the data can fill it. A narrow table gets two layers."""
     if size.spec.ragged:  # The classic acoustic model.
         machines = RBM(512).in_list(None), RBM(512).in_list(None)
         return [Framewise(machines[0], 11, stride=3), Framewise(machines[1]), Pool(None, "average")]

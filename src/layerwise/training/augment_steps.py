@@ -12,12 +12,12 @@ from layerwise.data.ragged import ended, filled, lengths_of, padding
 SERIES_CHANGES = ("crop", "tempo", "scale", "jitter")
 SOUND_CHANGES = ("crop", "tempo", "pitch", "tone", "hiss", "volume", "mask")
 
-_CROP, _TEMPO, _BEND = 0.1, 0.25, 0.12  # Of the length.
+_CROP, _TEMPO, _BEND = 0.1, 0.3, 0.12  # Of the length.
 _SCALE, _JITTER = 0.2, 0.1
-_PITCH = 0.07  # Of a band's number.
-_TONE, _VOLUME = 8.0, 20.0  # Decibels.
+_PITCH = 0.14  # Of a band's number.
+_TONE, _VOLUME = 13.0, 20.0  # Decibels.
 _LOUDEST_HISS = 25.0  # Decibels below the peak.
-_MASK = 0.12
+_MASK = 0.25
 
 
 def augment_steps(values: Tensor, changes: Collection[str]) -> Tensor:
