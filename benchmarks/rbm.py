@@ -107,8 +107,12 @@ def likelihood(protocol: Protocol) -> None:
     for rate in (0.01, 0.03, 0.1):
         weights, time = timed(partial(_scikit_learn, X, 10, rate))
         row(f"scikit-learn, 10 epochs at rate {rate}", _score(weights, X, X_test), seconds(time))
-    for name, epochs in {"1 epoch": 1, "2 epochs": 2, "defaults": None}.items():
-        model, time = timed(partial(_ours, X, epochs=epochs))
+    for name, (rows, epochs) in {
+        "1 epoch of half the rows": (len(X) // 2, 1),
+        "1 epoch": (len(X), 1),
+        "defaults": (len(X), None),
+    }.items():
+        model, time = timed(partial(_ours, X[:rows], epochs=epochs))
         row(f"layerwise, {name}", f"{model.score_samples(X_test).mean():.1f}", seconds(time))
 
 

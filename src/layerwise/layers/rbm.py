@@ -147,7 +147,7 @@ class RBM(RebuildingLayer, Generative):
 
     def schedule(self, rows: int, module: Machine) -> Schedule:
         # Over Gaussian units, long training adds more false modes than fit.
-        steps, work = 4000 if module.has_real else 12_000, (3 + 2 * self.k) * module.weight.numel()
+        steps, work = 4000 if module.has_real else 9000, (3 + 2 * self.k) * module.weight.numel()
         epochs = self.epochs or affordable_epochs(rows, self.batch_size, work, most_steps=steps)
         usual = min(0.025, max(0.01, 0.15 / module.weight.shape[1] ** 0.5))
         rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else usual)

@@ -27,7 +27,7 @@ def lasso(rows: Tensor, atoms: Tensor, alpha: float, positive: bool) -> Tensor:
     def solve(part: slice) -> None:
         _solve(gram, correlations[part], float(alpha), bool(positive), codes, places[part])
 
-    in_parallel(solve, len(places), block=128)
+    in_parallel(solve, len(places), least=256)
     return torch.from_numpy(codes).to(rows.device)
 
 

@@ -18,21 +18,18 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(**options)(function))
 
 
-def in_parallel(work: Callable[[slice], None], count: int, block: int) -> None:
-    """Share `count` items, a block at a time, among as many threads as torch uses.
+def in_parallel(work: Callable[[slice], None], count: int, least: int) -> None:
+    """Share `count` items among as many threads as torch uses, with at least `least` for each.
 
-    Numba's own parallel loops would load a second OpenMP runtime, and do not survive a fork. Blocks
-    go to whoever is free, since for a while torch's idle threads still spin on the other cores.
+    Numba's own parallel loops would load a second OpenMP runtime, and do not survive a fork.
     """
-    starts = iter(range(0, count, block))
-
-    def take_blocks() -> None:
-        for start in starts:
-            work(slice(start, start + block))
-
-    helpers = min(torch.get_num_threads(), count // (4 * block)) - 1
-    with ThreadPoolExecutor(max(helpers, 1)) as pool:
-        others = [pool.submit(take_blocks) for _ in range(helpers)]
-        take_blocks()
+    threads = max(1, min(torch.get_num_threads(), count // least))
+    size = -(-count // threads)
+    if threads == 1:
+        work(slice(0, count))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(work, slice(i, i + size)) for i in range(size, count, size)]
+        work(slice(0, size))
         for other in others:
             other.result()
