@@ -27,14 +27,10 @@ def fine_tuned(protocol: Protocol) -> None:
     """RBMs of 500, 500 and 2,000 units, fine-tuned with no augmentation."""
     data = protocol.split(mnist())
     header("500-500-2000, `augment=False`", "Error", "Time")
-    for name, (greedy_epochs, settings) in {
-        "Defaults": (None, {}),
-        "`epochs=40`, for each RBM and for fine-tuning": (40, {"epochs": 40}),
-        "`pretrain=False`": (None, {"pretrain": False}),
-    }.items():
-        layers = [lw.RBM(size, epochs=greedy_epochs) for size in (500, 500, 2000)]
+    layers = [lw.RBM(500), lw.RBM(500), lw.RBM(2000)]
+    for name, pretrain in {"Pre-trained": True, "From scratch": False}.items():
         score, time = fit_and_score(
-            data, None, protocol.seeds[0], layers=layers, augment=False, **settings
+            data, None, protocol.seeds[0], layers=layers, augment=False, pretrain=pretrain
         )
         row(name, f"{1 - score:.2%}", seconds(time))
 
