@@ -45,7 +45,8 @@ def run(
         if out.suffix.lower() == ".npy":
             np.save(file, rows)
         else:
-            images = model.encoder_.encode(rows).take(model._encode(rows)[1]).values.numpy()
+            source, positions = model._encode(rows)
+            images = source.take(positions).values.numpy()
             image_grid(images, _columns(count, labels)).save(file, "PNG")
     tell(f"Wrote {count:,} samples to {out}")
 

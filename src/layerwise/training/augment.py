@@ -9,6 +9,7 @@ from torch.nn import functional
 from layerwise.data.ragged import stretched
 from layerwise.data.spec import Spec
 from layerwise.training.augment_steps import SERIES_CHANGES, SOUND_CHANGES, augment_steps
+from layerwise.training.noise import uniform
 
 # Other changes blur a class at worst. Symmetries can turn one class into another.
 SYMMETRIES = ("mirror", "flip", "reverse", "transpose")
@@ -52,15 +53,11 @@ def augment(images: Tensor, changes: Collection[str], spec: Spec) -> Tensor:
             images = _nudge(images)
         if "light" in changes:
             mean = images.mean((1, 2, 3), keepdim=True)
-            contrast, brightness = (1 + _LIGHT * _uniform(images, 2, 1, 1)).chunk(2, dim=1)
+            contrast, brightness = (1 + _LIGHT * uniform(images, 2, 1, 1)).chunk(2, dim=1)
             images = torch.addcmul(mean * (brightness - contrast), images, contrast)
         if "erase" in changes:
             images = _erase(images)
     return images
-
-
-def _uniform(images: Tensor, *shape: int) -> Tensor:
-    return images.new_empty(len(images), *shape).uniform_(-1, 1)
 
 
 def _move(images: Tensor, shift: bool, warp: bool) -> Tensor:
@@ -70,21 +67,20 @@ def _move(images: Tensor, shift: bool, warp: bool) -> Tensor:
     ranges = images.new_tensor(
         [[stretch, shear * aspect, _SHIFT * shift], [shear / aspect, stretch, _SHIFT * shift]]
     )
-    maps = _uniform(images, 2, 3) * ranges + torch.eye(2, 3, device=images.device)
-    grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
     # Whole-pixel shifts keep the fine texture that interpolation would blur.
-    mode = "bilinear" if warp else "nearest"
-    return functional.grid_sample(images, grid, mode, "border", align_corners=False)
+    return _affine(images, ranges, "bilinear" if warp else "nearest")
 
 
 def _nudge(images: Tensor) -> Tensor:
     """So slight, and so sharp, that the result is as likely an image as the original."""
-    maps = _uniform(images, 2, 3) * images.new_tensor(_NUDGE) + torch.eye(
-        2, 3, device=images.device
-    )
+    return _affine(images, images.new_tensor(_NUDGE), "bicubic").clamp(images.min(), images.max())
+
+
+def _affine(images: Tensor, ranges: Tensor, mode: str) -> Tensor:
+    """Each image under its own map, whose entries lie within these ranges of the identity's."""
+    maps = uniform(images, 2, 3) * ranges + torch.eye(2, 3, device=images.device)
     grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
-    moved = functional.grid_sample(images, grid, "bicubic", "border", align_corners=False)
-    return moved.clamp(images.min(), images.max())
+    return functional.grid_sample(images, grid, mode, "border", align_corners=False)
 
 
 def _shift_volumes(volumes: Tensor) -> Tensor:
@@ -104,9 +100,9 @@ def _erase(images: Tensor) -> Tensor:
     for axis in space:
         positions = torch.linspace(-1, 1, images.shape[axis], device=images.device)
         positions = positions.view(-1, *ones[axis:])
-        inside = inside & ((positions - _uniform(images, *ones)).abs() < _ERASE)
+        inside = inside & ((positions - uniform(images, *ones)).abs() < _ERASE)
     return torch.where(inside, images.mean(space, keepdim=True), images)
 
 
 def _coin(images: Tensor) -> Tensor:
-    return _uniform(images, *[1] * (images.ndim - 1)) < 0
+    return uniform(images, *[1] * (images.ndim - 1)) < 0

@@ -8,6 +8,7 @@ from torch.nn import functional
 
 from layerwise.data.audio import FLOOR, MIDDLE, UNIT
 from layerwise.data.ragged import ended, filled, lengths_of, padding
+from layerwise.training.noise import uniform
 
 SERIES_CHANGES = ("crop", "tempo", "scale", "jitter")
 SOUND_CHANGES = ("crop", "tempo", "pitch", "tone", "hiss", "volume", "mask")
@@ -25,30 +26,26 @@ def augment_steps(values: Tensor, changes: Collection[str]) -> Tensor:
     if "crop" in changes or "tempo" in changes:
         values, lengths = _retimed(values, lengths, "crop" in changes, "tempo" in changes)
     if "scale" in changes:
-        values = values * (1 + _SCALE * _uniform(values, 1, 1))
+        values = values * (1 + _SCALE * uniform(values, 1, 1))
     if "jitter" in changes:
-        values = values + _JITTER * _uniform(values, 1, 1) * torch.randn_like(values)
+        values = values + _JITTER * uniform(values, 1, 1) * torch.randn_like(values)
     if set(changes) & set(SOUND_CHANGES[2:]):
         bands, level = _changed_bands(values[:, :-1], lengths, changes), values[:, -1:]
         if "volume" in changes:
-            level = level + _VOLUME / (2 * UNIT) * _uniform(values, 1, 1)
+            level = level + _VOLUME / (2 * UNIT) * uniform(values, 1, 1)
         values = torch.cat([bands, level], dim=1)
     return ended(values, lengths)
 
 
-def _uniform(values: Tensor, *shape: int) -> Tensor:
-    return values.new_empty(len(values), *shape).uniform_(-1, 1)
-
-
 def _retimed(values: Tensor, lengths: Tensor, crop: bool, tempo: bool) -> tuple[Tensor, Tensor]:
     """Cropping alone takes whole steps, which keeps the highest frequencies."""
-    cuts = (_uniform(values, 2).clamp(min=0) * _CROP * crop * lengths[:, None]).floor()
+    cuts = (uniform(values, 2).clamp(min=0) * _CROP * crop * lengths[:, None]).floor()
     kept = lengths - cuts.sum(1)
-    speed = (_TEMPO * tempo * _uniform(values)).exp()
+    speed = (_TEMPO * tempo * uniform(values)).exp()
     new = (kept / speed).round().clamp(min=1)
     steps = torch.arange(-(-int(new.max()) // 8) * 8, device=values.device)
     progress = (steps / (new[:, None] - 1).clamp(min=1)).clamp(max=1)
-    progress = progress + _BEND * tempo * _uniform(values, 1) * (torch.pi * progress).sin()
+    progress = progress + _BEND * tempo * uniform(values, 1) * (torch.pi * progress).sin()
     return _sampled(values, cuts[:, :1] + progress * (kept[:, None] - 1), 2), new.long()
 
 
@@ -67,11 +64,11 @@ def _changed_bands(bands: Tensor, lengths: Tensor, changes: Collection[str]) -> 
     count, floor = bands.shape[1], (MIDDLE - FLOOR) / UNIT
     numbers = torch.arange(count, device=bands.device)
     if "pitch" in changes:
-        bands = _sampled(bands, numbers * (1 + _PITCH * _uniform(bands, 1)), 1)
+        bands = _sampled(bands, numbers * (1 + _PITCH * uniform(bands, 1)), 1)
     if "tone" in changes:
         bands = (bands + _TONE / UNIT * _curve(bands, count)).clamp(min=floor)
     if "hiss" in changes:
-        level = floor + (FLOOR - _LOUDEST_HISS) / UNIT * _uniform(bands, 1, 1)
+        level = floor + (FLOOR - _LOUDEST_HISS) / UNIT * uniform(bands, 1, 1)
         bands = bands.maximum(level + _TONE / UNIT * _curve(bands, count))
     if "mask" in changes:
         steps = torch.arange(bands.shape[2], device=bands.device) / lengths[:, None]
@@ -82,11 +79,9 @@ def _changed_bands(bands: Tensor, lengths: Tensor, changes: Collection[str]) -> 
 
 def _curve(bands: Tensor, count: int) -> Tensor:
     """A smooth random gain for each band, as another microphone or room would give."""
-    return functional.interpolate(
-        _uniform(bands, 1, 4), count, mode="linear", align_corners=True
-    ).mT
+    return functional.interpolate(uniform(bands, 1, 4), count, mode="linear", align_corners=True).mT
 
 
 def _stripe(bands: Tensor, places: Tensor) -> Tensor:
-    centre, width = (_uniform(bands, 2, 1).abs()).unbind(1)
+    centre, width = (uniform(bands, 2, 1).abs()).unbind(1)
     return (places - centre).abs() < _MASK / 2 * width

@@ -44,6 +44,11 @@ def coin_flips(probabilities: Tensor) -> Tensor:
     )
 
 
+def uniform(batch: Tensor, *shape: int) -> Tensor:
+    """For each row of the batch, draws of this shape between -1 and 1."""
+    return batch.new_empty(len(batch), *shape).uniform_(-1, 1)
+
+
 def one_of(logits: Tensor) -> Tensor:
     """One-hot rows, drawn by the softmax of these logits."""
     chosen = (logits - torch.empty_like(logits).exponential_().log()).argmax(1, keepdim=True)
