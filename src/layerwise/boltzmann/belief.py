@@ -14,6 +14,9 @@ from layerwise.training.device import product, product_back
 from layerwise.training.noise import coin_flips, one_of
 from layerwise.training.objective import Objective
 
+_RESTARTED, _RESTART_STEPS = 4, 4
+_SPARSE_RATES = 0.3  # Of the peak.
+
 
 class Directed(nn.Module):
     """An RBM untied into recognition weights, going up, and generative ones, going down."""
@@ -53,10 +56,17 @@ class Directed(nn.Module):
 class Top(nn.Module):
     """The undirected top two layers. Label units, if there are any, follow the features."""
 
+    start_biases: Tensor  # For each class, or for all the rows if there are no classes.
+    class_shares: Tensor
+
     def __init__(self, machine: Machine, n_labels: int) -> None:
         super().__init__()
         self.machine, self.n_labels = machine, n_labels
         self.n_features = machine.weight.shape[1] - n_labels
+        self.register_buffer(
+            "start_biases", torch.zeros(max(1, n_labels), n_labels + self.n_features)
+        )
+        self.register_buffer("class_shares", torch.ones(max(1, n_labels)))
 
     def forward(self, values: Tensor) -> Tensor:
         values = values.flatten(1)
@@ -82,6 +92,23 @@ class Top(nn.Module):
         energy = self.machine.free_energy(functional.pad(values.flatten(1), (0, self.n_labels)))
         return energy - self.label_scores(values).logsumexp(1) if self.n_labels else energy
 
+    @torch.no_grad()
+    def start_from(self, values: Tensor) -> None:
+        """Note where chains should start, from rows that are joined to their label units."""
+        members = values[:, self.n_features :].T > 0 if self.n_labels else values.T[:1].isfinite()
+        for biases, member in zip(self.start_biases, members, strict=True):
+            biases.copy_(
+                self.machine.visible.outputs_for(values[member] if member.any() else values)
+            )
+        self.class_shares.copy_(members.sum(1) + 1e-3)
+
+    def starts(self, count: int, classes: Tensor | None = None) -> Tensor:
+        """Rows of independent units, each on as often as it is in the row's class."""
+        if classes is None:
+            classes = self.class_shares.multinomial(count, replacement=True)
+        values = self.machine.sample_visible(self.start_biases[classes])
+        return self.joined(Batch(values[:, : self.n_features]), classes).values
+
     def joined(self, batch: Batch, labels: Tensor) -> Batch:
         """The rows beside their label units, which are all off where the label is -1.
 
@@ -92,18 +119,33 @@ class Top(nn.Module):
 
 
 class TopRule(Contrastive):
-    """Contrastive divergence for a top with label units, whose posterior is known exactly.
+    """Contrastive divergence for a top, whose chains are now and then begun again as samples are.
 
-    A missing label is drawn from it. With `label_weight`, so is a rival for each known label, which
+    Chains that ran for ever would never meet, and so never unlearn, the false modes that lie between
+    that start and the data.
+
+    A missing label is drawn from its exact posterior. With `label_weight`, so is a rival for each known label, which
     adds that much of the gradient of `log p(label | features)` (Larochelle and Bengio, 2008).
     """
 
     def __init__(self, top: Top, settings: Chains, label_weight: float) -> None:
         super().__init__(top.machine, settings)
-        self.top, self.label_weight = top, label_weight
+        self.top, self.label_weight, self.peak_rate = top, label_weight, 0.0
+
+    def after_step(self, rate: float) -> None:
+        super().after_step(rate)
+        # Sparsity shapes the features early on, but the model makes up for it with a false mode in
+        # which all the hidden units are off.
+        self.peak_rate = max(self.peak_rate, rate)
+        if rate < _SPARSE_RATES * self.peak_rate:
+            self.sparsity = None
 
     def _sides(self, batch: Batch) -> tuple[list[Tensor], list[Tensor | float]]:
         top, values, blanks = self.top, batch.values, batch.blanks
+        if self.steps % _RESTART_STEPS == 0:
+            self.chains = torch.cat([top.starts(_RESTARTED), self.chains])[: len(self.chains)]
+        if not top.n_labels:
+            return super()._sides(batch)
         features, labels = values.split([top.n_features, top.n_labels], dim=1)
         rival = torch.cat([features, one_of(top.label_scores(features))], dim=1)
         known = labels.sum(1, keepdim=True) > 0

@@ -9,7 +9,6 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from layerwise.boltzmann.belief import Directed, Top, TopRule, WakeSleep
-from layerwise.boltzmann.contrastive import Contrastive
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch, ComputedSource, Source
 from layerwise.data.spec import Block, Spec
@@ -62,7 +61,8 @@ class BeliefFit:
 
     def wake_and_sleep(self, network: nn.Sequential, epochs: int | None, k: int) -> None:
         with self.run.stage("wake-sleep", share=0.98) as stage:
-            top_rule = self._top_rule(clone(self.layers[-1]).set_params(k=k, method="both"))
+            last = clone(self.layers[-1]).set_params(k=k, method="both", sparsity=None)
+            top_rule = self._top_rule(last)
             lower = cast(list[Directed], list(network)[:-1])
             rule = WakeSleep(lower, self.top, top_rule, self.labels)
             work = 6 * (rule.work - top_rule.work) + (3 + 2 * k) * top_rule.work
@@ -81,10 +81,11 @@ class BeliefFit:
 
         return ComputedSource(len(self.source), beside_labels)
 
-    def _top_rule(self, layer: RBM) -> Contrastive:
+    def _top_rule(self, layer: RBM) -> TopRule:
         settings = layer.start(self.top.machine, self._below_top, self.run)
-        if not self.top.n_labels:
-            return Contrastive(self.top.machine, settings)
+        self.top.start_from(
+            self._below_top.take(self.rows[self.run.rows(len(self.rows), 10_000)]).values
+        )
         return TopRule(self.top, settings, self.label_weight)
 
 

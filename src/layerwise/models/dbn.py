@@ -17,7 +17,6 @@ from layerwise.boltzmann import belief
 from layerwise.boltzmann.belief import Directed, Top
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.data.encoder import Reading
-from layerwise.data.source import Batch
 from layerwise.data.spec import Spec
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, check_count, check_positive, listing
@@ -146,7 +145,7 @@ class DBN(Layered, Generative, Reconstructing):
         return float(np.mean(predictions.truth == predictions.predicted))
 
     def sample(self, n: int = 1, label: Any = None, steps: int = 1000) -> Any:
-        """New rows: the top is cooled from noise, and its state passed down.
+        """New rows: the top takes Gibbs steps from noise, and its state passed down.
 
         `label` is one class for all the rows, or a list with a class for each.
         """
@@ -154,13 +153,9 @@ class DBN(Layered, Generative, Reconstructing):
         check_count("steps", steps)
         top, lower = self._top, self._lower
         with self._sampling():
-            state = top.machine.noise(n)
-            free = torch.ones_like(state, dtype=torch.bool)
-            if label is not None:
-                features = Batch(state[:, : top.n_features])
-                state = top.joined(features, self._classes_of(label, n)).values
-                free[:, top.n_features :] = False
-            state = top.machine.cooled(state, steps, free)
+            state = top.starts(n, None if label is None else self._classes_of(label, n))
+            is_feature = torch.arange(state.shape[1], device=state.device) < top.n_features
+            state = top.machine.gibbs(state, steps, free=is_feature)
             if not lower:
                 return self._rows([top.machine.redrawn(state)[:, : top.n_features]], drawn=True)
             hidden, (bottom, *middle) = state[:, : top.n_features], lower
