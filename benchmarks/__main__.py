@@ -9,6 +9,7 @@ from benchmarks import (
     images,
     impute,
     intervals,
+    language,
     rbm,
     sequences,
     sound,
@@ -51,6 +52,11 @@ BENCHMARKS = {
     "adding": sequences.adding,
     "lstm-epoch": sequences.lstm_epoch,
     "volumes": sequences.volumes,
+    "word2vec": language.word2vec,
+    "word2vec-seeded": language.word2vec_seeded,
+    "sst2": language.sentiment,
+    "translation": language.translation,
+    "transcription": language.transcription,
 }
 
 parser = argparse.ArgumentParser(

@@ -1,7 +1,7 @@
 """What every fitted model is: an encoder and a network, which save to one file."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,8 +16,9 @@ from torch.nn import functional
 from layerwise import records, storage
 from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.kinds import for_kind, learn_encoder, row_count
+from layerwise.data.media import is_path
 from layerwise.data.source import Source, TensorSource, joined
-from layerwise.errors import InputError, ModelFileError
+from layerwise.errors import InputError, ModelFileError, check_count
 from layerwise.files import PathLike
 from layerwise.training.device import device_of, output_shape
 from layerwise.training.inference import apply, by_recording
@@ -25,6 +26,7 @@ from layerwise.training.run import HISTORY_COLUMNS, Run
 from layerwise.training.steps import Flat
 
 _ROW_BLOCK = 32
+_LEAST_CENTRED = 10  # Rows.
 
 
 class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -49,6 +51,24 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         state["network_"] = {k: v.cpu().numpy() for k, v in self.network_.state_dict().items()}
         arrays: storage.Arrays = {}
         storage.write(path, records.pack([self, state], arrays), arrays)
+
+    def similar(self, queries: Any, X: Any, n: int = 10) -> pd.DataFrame:
+        """For each `query`, the `n` nearest `row`s of `X`, counted from 0, and a `similarity`.
+
+        That is the cosine of their features, less the mean of those of `X`.
+        """
+        check_count("n", n)
+        queries = [queries] if is_path(queries) else queries
+        asked, features = (torch.tensor(self._apply(rows, self._up_to())) for rows in (queries, X))
+        mean = features.mean(0) * (len(features) >= _LEAST_CENTRED)
+        asked, features = (functional.normalize(rows - mean) for rows in (asked, features))
+        size = max(1, 2**24 // len(features))
+        found = [(part @ features.T).topk(min(n, len(features))) for part in asked.split(size)]
+        cosines, rows = (torch.cat(parts).numpy() for parts in zip(*found, strict=True))
+        queried = np.arange(len(rows)).repeat(rows.shape[1])
+        return pd.DataFrame(
+            {"query": queried, "row": rows.ravel(), "similarity": cosines.ravel().astype(float)}
+        )
 
     @property
     def n_features_in_(self) -> int:
@@ -123,6 +143,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
 
 def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Source, list[int]]:
     """Learn an encoder from all the parts; returns it, their rows end to end, and their lengths."""
+    parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
     parts = [parts[0], *(part for part in parts[1:] if part is not None and row_count(part))]
     encoder, notes = (reading.encoder, []) if reading.encoder else learn_encoder(parts, reading)
     for note in notes:

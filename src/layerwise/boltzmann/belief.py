@@ -121,11 +121,12 @@ class Top(nn.Module):
 class TopRule(Contrastive):
     """Contrastive divergence for a top, whose chains are now and then begun again as samples are.
 
-    Chains that ran for ever would never meet, and so never unlearn, the false modes that lie between
-    that start and the data.
+    Chains that ran for ever would never meet, and so never unlearn, the false modes that lie
+    between that start and the data.
 
-    A missing label is drawn from its exact posterior. With `label_weight`, so is a rival for each known label, which
-    adds that much of the gradient of `log p(label | features)` (Larochelle and Bengio, 2008).
+    A missing label is drawn from its exact posterior. With `label_weight`, so is a rival for each
+    known label, which adds that much of the gradient of `log p(label | features)` (Larochelle and
+    Bengio, 2008).
     """
 
     def __init__(self, top: Top, settings: Chains, label_weight: float) -> None:

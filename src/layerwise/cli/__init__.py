@@ -26,8 +26,8 @@ DataPath = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="A CSV or TSV file, a .npy, .npz or IDX file, "
-        "or a folder of images, sound files or CSV recordings.",
+        help="A CSV or TSV file, a .npy, .npz or IDX file, a .txt file with a text on each line, "
+        "or a folder of images, sound files, text files or CSV recordings.",
     ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]
@@ -82,10 +82,10 @@ def train(
         ),
     ] = "auto",
     kind: Annotated[
-        str, Option(metavar="NAME", help="table, image, series, audio or volume.")
+        str, Option(metavar="NAME", help="table, image, series, audio, volume or text.")
     ] = "auto",
     task: Annotated[
-        str, Option(metavar="NAME", help="classify, regress, features or generate.")
+        str, Option(metavar="NAME", help="classify, regress, features, generate or sequence.")
     ] = "auto",
     metric: Annotated[
         str,
@@ -218,6 +218,36 @@ def embed(
 
 
 @app.command()
+def similar(
+    model: ModelPath,
+    query: Annotated[
+        str,
+        Argument(
+            metavar="QUERY",
+            help="Words, such as 'king - man + woman'; or a file of the model's kind.",
+        ),
+    ],
+    data: Annotated[
+        Path | None, Option("--in", metavar="DATA", help="What to search; by default, the words.")
+    ] = None,
+    count: Annotated[int, Option("--count", "-n", metavar="N", min=1, help="How many.")] = 10,
+    out: Output = None,
+    keep: Keep = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+) -> None:
+    """List the nearest words, or the nearest texts, images, clips or rows, as CSV."""
+    from layerwise.cli.reading import Job
+    from layerwise.cli.similar import rows, words
+
+    if data is None:
+        words(model, query, count, out)
+    else:
+        rows(Job(model, data, encoding, decimal, header, out, keep or []), query, count)
+
+
+@app.command()
 def sample(
     model: ModelPath,
     count: Annotated[
@@ -235,8 +265,8 @@ def sample(
         ),
     ] = None,
     steps: Annotated[
-        int, Option(metavar="N", min=1, help="Gibbs steps from noise to a sample.")
-    ] = 1000,
+        int | None, Option(metavar="N", min=1, help="Gibbs steps from noise to a sample.")
+    ] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Makes the draw repeatable.")] = None,
 ) -> None:
     """Draw new rows or images from a model trained with --task generate."""

@@ -7,6 +7,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from layerwise.language.scores import SEQUENCE_METRICS
 from layerwise.models.baselines import Baseline
 from layerwise.models.estimate import Estimate
 from layerwise.models.metrics import METRICS
@@ -47,7 +48,14 @@ def show_recall(classes: Sequence[Any], recalls: Mapping[str, Sequence[float]]) 
 
 def show_scores(title: str, scores: dict[str, Any]) -> None:
     print(f"{title}, {scores['rows']:,} labelled rows:")
-    _table(None, [[_words(name), _score(name, scores[name])] for name in METRICS if name in scores])
+    _table(
+        None,
+        [
+            [_words(name), _score(name, scores[name])]
+            for name in (*METRICS, *SEQUENCE_METRICS)
+            if name in scores
+        ],
+    )
     if "recall" in scores:
         show_recall(list(scores["recall"]), {"recall": list(scores["recall"].values())})
 
@@ -59,13 +67,18 @@ def _words(metric: str) -> str:
         "mae": "MAE",
         "roc_auc": "ROC AUC",
         "f1_macro": "macro F1",
+        "bleu": "BLEU",
+        "wer": "word error rate",
+        "exact": "exactly right",
     }.get(metric, metric.replace("_", " "))
 
 
 def _score(metric: str, value: float | None) -> str:
     if value is None or math.isnan(value):
         return "-"
-    if metric.endswith("accuracy"):
+    if metric == "bleu":
+        return f"{value:.1f}"
+    if metric.endswith("accuracy") or metric in SEQUENCE_METRICS:
         return f"{value:.1%}"
     return f"{value:.3f}" if METRICS[metric].higher_is_better else f"{value:,.5g}"
 

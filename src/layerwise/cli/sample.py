@@ -19,7 +19,7 @@ _SUFFIXES = {"table": (".csv", ".npy"), "image": (".png", ".npy")}
 
 
 def run(
-    path: Path, count: int, label: str | None, out: Path | None, steps: int, seed: int | None
+    path: Path, count: int, label: str | None, out: Path | None, steps: int | None, seed: int | None
 ) -> None:
     model = load(path)
     if not isinstance(model, DBN | RBM):
@@ -35,7 +35,8 @@ def run(
     check_output(out, (path,))
     labels = _labels(model, count, label)
     model.set_params(random_state=seed)
-    rows = model.sample(count, steps=steps, **({} if labels is None else {"label": labels}))
+    given: dict[str, Any] = {"steps": steps, "label": labels}
+    rows = model.sample(count, **{k: value for k, value in given.items() if value is not None})
     if out is None or out.suffix.lower() == ".csv":
         write_csv(_table(model, rows, labels), out)
         return

@@ -11,16 +11,16 @@ import pandas as pd
 
 from layerwise.cli import use
 from layerwise.cli.contest import compare, fit
-from layerwise.cli.display import show_scores
+from layerwise.cli.display import show_comparison, show_scores
 from layerwise.cli.files import about, check_output, read, tell
 from layerwise.data import cells
-from layerwise.data.columns import UNUSED_TYPES, guess_group
+from layerwise.data.columns import UNUSED_TYPES, guess_group, learn_column
 from layerwise.data.media import kind_of_file
 from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, check_choice, listing
-from layerwise.models import DBN, Classifier, Regressor, Stack, load
+from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack, load
 from layerwise.models.layered import Layered
 
 _MOST_CLASSES_AS_NUMBERS = 20
@@ -54,7 +54,9 @@ class Request:
 
 
 def run(request: Request) -> None:
-    check_choice("--task", request.task, ("auto", "classify", "regress", "features", "generate"))
+    check_choice(
+        "--task", request.task, ("auto", "classify", "regress", "features", "generate", "sequence")
+    )
     bottom = Path(request.layers.split(",")[0].strip())
     check_output(request.out, (request.data, request.unlabeled, request.test, bottom))
     types = _types(request)
@@ -71,7 +73,7 @@ def run(request: Request) -> None:
         raise InputError("--unroll is for learning features: add --task features.")
     settings: dict[str, Any] = {
         "layers": request.layers,
-        "kind": request.kind,
+        "kind": "text" if isinstance(data.X, pd.Series) else request.kind,
         "types": types if types and isinstance(data.X, pd.DataFrame) else None,
         "size": request.size,
         "epochs": request.epochs,
@@ -80,6 +82,14 @@ def run(request: Request) -> None:
         "random_state": request.seed,
         "verbose": True,
     }
+    if task == "sequence":
+        if request.size or request.window or request.unlabeled or request.metric != "auto":
+            raise InputError(
+                "--size, --window, --unlabeled and --metric are not for --task sequence."
+            )
+        del settings["size"]
+        _answer(Seq2Seq(**settings), request, data, test)
+        return
     if request.window is not None:
         if task == "generate":
             raise InputError("--window is not for --task generate, which models whole rows.")
@@ -90,6 +100,10 @@ def run(request: Request) -> None:
         _save(stack, data, request.out)
         command = f"layerwise embed {request.out} {request.data}"
         print(f"Learned {stack._n_features_out:,} features. To write them: {command}")
+        if stack.encoder_.kind == "text":
+            print(
+                f"To search by meaning: layerwise similar {request.out} WORDS --in {request.data}"
+            )
         return
     if task == "generate":
         _generate(DBN(**settings), request, data, more, test)
@@ -137,6 +151,19 @@ def _generate(model: DBN, request: Request, data: Data, more: Any, test: Data | 
     print(f"To draw from the model: layerwise sample {request.out}")
 
 
+def _answer(model: Seq2Seq, request: Request, data: Data, test: Data | None) -> None:
+    if test:
+        with about(request.test):
+            use.check_labels(test.y, None)
+    with about(request.data):
+        model.fit(data.X, data.y)
+    _save(model, data, request.out)
+    show_comparison(f"Expected on new data, by {model.estimate_.method}", model.estimate_, [])
+    if test:
+        with about(request.test):
+            show_scores(f"\nOn {request.test}", use.scores(model, test))
+
+
 def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data | None]:
     """The training data, any unlabelled rows, and any test data, read alike."""
     path_column = next((name for name, type in types.items() if type == "path"), None)
@@ -151,6 +178,7 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data 
     if request.target and not data.layout.names:
         raise InputError(f"--target names a table's column, but {request.data} is not a table.")
     kind = kind_of_file(data.X[0]) if isinstance(data.X, list) else None
+    kind = "text" if isinstance(data.X, pd.Series) else kind
     options = dataclasses.replace(
         options, like=data.layout, without=(), kind=kind or options.kind, reads_files=bool(kind)
     )
@@ -182,11 +210,11 @@ def _groups(name: str | None, data: Data, types: dict[str, str]) -> pd.Series | 
     """Each readable row's group. A table's column of groups is marked as no feature in `types`."""
     if name is None:
         # A table of features finds its own groups. One that lists files is not passed on.
-        name = _group_column(data, types) if isinstance(data.X, list) else None
+        name = _group_column(data, types) if data.key else None
         if name is None:
             return None
         tell(f"Column {name!r} gives the groups")
-    if not isinstance(data.X, list) or find_column(name, list(data.cells)) is not None:
+    if not data.key or find_column(name, list(data.cells)) is not None:
         types[data.column(name)] = "group"
         return data.cells[data.column(name)].iloc[data.readable]
     try:
@@ -229,13 +257,15 @@ def _task(request: Request, data: Data) -> str:
             if isinstance(data.X, pd.DataFrame) and labels is None
             else ""
         )
-        if request.task in ("classify", "regress"):
+        if request.task != "auto":
             raise InputError(f"--task {request.task} needs labels, and there are none.{hint}")
         tell(f"There are no labels, so only features are learned.{hint}")
         return "features"
     if request.task != "auto":
         return request.task
     task = "regress" if not request.data.is_dir() and _are_quantities(labels) else "classify"
+    if task == "classify" and learn_column("", labels, None, False).type == "text":
+        task = "sequence" if labels.nunique() > labels.count() / 2 else task
     tell(f"Task: {task} (--task overrides this)")
     return task
 

@@ -1,10 +1,7 @@
 """The commands that use a saved model: `predict`, `evaluate` and `embed`."""
 
-import dataclasses
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,44 +9,33 @@ import numpy as np
 import pandas as pd
 
 from layerwise.cli.display import show_scores
-from layerwise.cli.files import about, check_output, read, tell, write_csv
-from layerwise.data.readers import Data, Dialect, Layout, Options
-from layerwise.data.series import SeriesEncoder
-from layerwise.data.table import TableEncoder, find_column
+from layerwise.cli.files import about, check_output, tell, write_csv
+from layerwise.cli.reading import Job, keyed, read_for
+from layerwise.data.readers import Data
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
 from layerwise.files import replacing
 from layerwise.layers.reconstructing import Reconstructing
-from layerwise.models import DBN, Classifier, Regressor, load
+from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, load
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import METRICS, metric_names, recalls
 
-Predictor = Classifier | Regressor | DBN
-
-
-@dataclass(frozen=True)
-class Job:
-    model: Path
-    data: Path
-    encoding: str | None
-    decimal: str | None
-    header: bool | None
-    out: Path | None = None
-    keep: Sequence[str] = ()
+Predictor = Classifier | Regressor | DBN | Seq2Seq
 
 
 def predict(job: Job, proba: bool, per_window: bool) -> None:
     check_output(job.out, (job.model, job.data))
     model = _supervised(job.model)
-    if proba and isinstance(model, Regressor):
-        raise InputError(f"--proba is for classes, but {job.model} predicts a number.")
-    data = _read_for(model, job)
+    if proba and isinstance(model, Regressor | Seq2Seq):
+        answer = "a number" if isinstance(model, Regressor) else "text"
+        raise InputError(f"--proba is for classes, but {job.model} predicts {answer}.")
+    data = read_for(model, job)
     with about(job.data):
-        if per_window and isinstance(model, DBN):
-            raise InputError("A DBN does not cut its input into windows.")
+        if per_window and isinstance(model, DBN | Seq2Seq):
+            raise InputError(f"A {type(model).__name__} does not cut its input into windows.")
         windows = model.windows(data.X) if per_window else None
         how = {"per_window": True} if per_window else {}
-        if isinstance(model, Regressor):
+        if isinstance(model, Regressor | Seq2Seq):
             columns = {"prediction": model.predict(data.X, **how)}
         else:
             chosen, probabilities = model._answers(data.X, **how)
@@ -66,12 +52,12 @@ def predict(job: Job, proba: bool, per_window: bool) -> None:
         results = pd.DataFrame(columns)
         if windows is not None:
             results = pd.concat([windows.convert_dtypes(), results], axis=1).set_index("row")
-        write_csv(_keyed(results, data, job.keep), job.out)
+        write_csv(keyed(results, data, job.keep), job.out)
 
 
 def evaluate(job: Job, target: str | None, as_json: bool) -> None:
     model = _supervised(job.model)
-    data = _read_for(model, job, target, needs_target=True)
+    data = read_for(model, job, target, needs_target=True)
     with about(job.data):
         result = scores(model, data)
     if as_json:
@@ -88,7 +74,7 @@ def embed(job: Job, layer: int, with_error: bool) -> None:
             f"--error needs a model that rebuilds its input, and {job.model} does not: "
             "train one with --task features --layers autoencoder."
         )
-    data = _read_for(model, job)
+    data = read_for(model, job)
     with about(job.data):
         features = (
             model.transform(data.X, layer)
@@ -99,7 +85,7 @@ def embed(job: Job, layer: int, with_error: bool) -> None:
         if with_error:
             frame["reconstruction_error"] = model.reconstruction_error(data.X).astype(np.float32)
         if job.out is None or job.out.suffix.lower() != ".npy":
-            write_csv(_keyed(frame, data, job.keep), job.out)
+            write_csv(keyed(frame, data, job.keep), job.out)
             return
     with replacing(job.out) as file:
         np.save(file, frame.set_axis(data.readable).reindex(range(len(data.cells))).to_numpy())
@@ -124,6 +110,9 @@ def check_labels(labels: Any, classes: Classes | None) -> None:
 
 def scores(model: Predictor, data: Data) -> dict[str, Any]:
     labels = labels_for(model, data)
+    if isinstance(model, Seq2Seq):
+        check_labels(labels, None)
+        return model.evaluate(data.X, labels)
     check_labels(labels, None if isinstance(model, Regressor) else model.target_)
     predictions, rows = model._predictions(data.X, labels)
     names = metric_names(not isinstance(model, Regressor))
@@ -140,48 +129,6 @@ def _supervised(path: Path) -> Predictor:
     if not vars(model).get("target_"):
         raise InputError(f"{path} was trained without labels, so it predicts nothing: use embed.")
     return model
-
-
-def _read_for(model: Any, job: Job, target: str | None = None, needs_target: bool = False) -> Data:
-    encoder = model.encoder_
-    table = encoder.table if isinstance(encoder, SeriesEncoder) else encoder
-    columns = table.columns if isinstance(table, TableEncoder) and table.named else ()
-    like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
-    guessed_id = next((c.name for type in ("id", "group") for c in columns if c.type == type), None)
-    like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
-    if vars(model).get("target_"):
-        target = target or model.target_.name
-    channels = encoder.channels if isinstance(encoder, SeriesEncoder) else ()
-    dialect = Dialect(job.encoding, job.decimal, job.header)
-    data = read(
-        job.data,
-        Options(target, needs_target, encoder.kind, dialect, like, (), table is None, channels),
-    )
-    if (
-        encoder.kind == "image"
-        and isinstance(data.X, pd.DataFrame)
-        and data.X.shape[1] != encoder.spec.size
-    ):
-        raise InputError(
-            f"{job.model} reads images, but no column of {job.data} lists image files."
-        )
-    return data
-
-
-def _keyed(results: pd.DataFrame, data: Data, keep: Sequence[str]) -> pd.DataFrame:
-    """The results of every input, readable or not, after its key and the columns to keep.
-
-    Their index counts the readable inputs.
-    """
-    wanted = filter(None, (data.key, data.layout.id_column))
-    names = [
-        data.column(name) for name in wanted if find_column(name, list(data.cells)) is not None
-    ]
-    keys = data.cells[list(dict.fromkeys([*names, *map(data.column, keep)]))].reset_index(drop=True)
-    if not names and "row" not in keys:
-        keys.insert(0, "row", keys.index + 1)
-    keys = keys.rename(columns={name: f"{name}_input" for name in results})
-    return keys.join(results.set_axis(data.readable[results.index]))
 
 
 def _without_nan(value: Any) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from layerwise.data import cells as read
+from layerwise.data.words import words_in
 from layerwise.errors import InputError, check_choice, listing, warn
 from layerwise.records import saved
 
@@ -168,7 +169,8 @@ def _guess(name: str, words: np.ndarray, counts: np.ndarray, may_be_id: bool) ->
         return "date"
     distinct = len(words) / counts.sum()
     named_id = bool(_ID_NAME.search(name))
-    if distinct > 0.5 and len(words) > 20 and np.mean([" " in w for w in words[:1000]]) > 0.5:
+    sizes = [len(w.split()) if w.isascii() or " " in w else len(words_in(w)) for w in words[:1000]]
+    if len(words) > 20 and np.median(sizes) > (1 if distinct > 0.5 else 4):
         return "id" if named_id and distinct > 0.9 else "text"
     return "id" if may_be_id and distinct > 0.9 and (named_id or len(words) > 20) else "category"
 

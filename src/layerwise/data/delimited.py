@@ -5,12 +5,12 @@ import io
 from dataclasses import dataclass
 from pathlib import Path
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 import pandas as pd
 
 from layerwise.data import cells
+from layerwise.data.decoding import read_text
 from layerwise.data.notation import amounts
 from layerwise.errors import InputError
 
@@ -30,14 +30,7 @@ def read_delimited(
     path: Path, encoding: str | None = None, may_be_cut_short: bool = False
 ) -> Sheet:
     """With `may_be_cut_short`, as a log may be, a last row with too few cells is left out."""
-    decoded = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=[encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise InputError(
-            f"{path} is not a text file in {encoding or 'UTF-8, UTF-16 or Windows-1252'}: "
-            "save it as CSV, or name its encoding with --encoding."
-        )
+    text, encoding = read_text(path, encoding)
     lines = text[:_SNIFFED_CHARACTERS].splitlines()[:_SNIFFED_LINES]
     prefix = "\n".join(line for line in lines if line.strip())
     dialect = clevercsv.Sniffer().sniff(prefix, delimiters=",;\t") if prefix else None
@@ -56,7 +49,7 @@ def read_delimited(
     if _ends_with_totals(frame):
         notes.append(f"Line {frame.index[-1]} holds totals, and was skipped")
         frame = frame.iloc[:-1]
-    return Sheet(frame, decoded.encoding, delimiter, notes)
+    return Sheet(frame, encoding, delimiter, notes)
 
 
 def starts_with_header(frame: pd.DataFrame) -> bool:

@@ -16,6 +16,8 @@ from layerwise.errors import InputError
 ScalingRule = Literal["standard", "ink", "probabilities", "none"]
 # Whether the layers need sequences of "one" length, take "any", or take them "as given" at fit.
 LengthRule = Literal["one", "any", "as given"]
+# A table's free text is read "never", if it is "alone", also "beside" other columns, or "always".
+TextRule = Literal["never", "alone", "beside", "always"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,9 @@ class Reading:
     lengths: LengthRule = "one"
     flat_is_series: bool = False  # For a convolution on its own, which cannot read a table.
     wants_steps: bool = False  # For recurrent layers, which cannot read images.
+    text: TextRule = "never"
+    by_character: bool = False
+    expects_new_words: bool = False  # If so, words that come once are unknown in training too.
     encoder: "Encoder | None" = None  # Of a fitted bottom: it leaves nothing to be guessed.
 
 
@@ -62,20 +67,20 @@ class Encoder(ABC):
     def encode(self, data: Any, owner: str = "the model") -> Source:
         """`owner` is who expects the data, for messages."""
 
-    @abstractmethod
     def decode(self, values: np.ndarray) -> Any:
         """Encoded rows, back in the form and units that the user gave."""
+        raise InputError(f"Features cannot be turned back into {self.kind} data.")
 
     def decode_drawn(self, values: np.ndarray) -> Any:
         """As `decode`, for rows that a model made up: within the data's range and precision."""
         return self.decode(values)
 
-    @abstractmethod
     def log_stretch(self, values: np.ndarray) -> np.ndarray:
         """For each feature of these encoded rows, the log of the encoding's slope there.
 
         Added to a log density of encoded values, it gives the log density of the data.
         """
+        raise InputError(f"There is no density over {self.kind} data.")
 
     def fill_blanks(self, data: Any, decoded: Any) -> Any:
         """A copy of the data, with each blank cell taken from these decoded rows."""

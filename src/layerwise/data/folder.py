@@ -31,9 +31,11 @@ def read_folder(
             label = None
         found += [(path, label) for path in _files(entry, seen)]
     if kind not in SUFFIXES:
-        # A folder of pictures may keep a table of measurements beside each.
+        # A folder of pictures may keep measurements or a caption beside each.
         counts = Counter(kind_of_file(path) for path, _ in found)
-        kind = max(SUFFIXES, key=lambda name: counts[name] * (1 if name == "series" else 2))
+        kind = max(
+            SUFFIXES, key=lambda name: counts[name] * (1 if name in ("series", "text") else 2)
+        )
     paths = [path for path, _ in found if kind_of_file(path) == kind]
     labels = [label for path, label in found if kind_of_file(path) == kind]
     others = Counter(

@@ -1,6 +1,9 @@
 """Telling what kind of data `X` is, and learning its encoder."""
 
-from collections.abc import Sequence, Sized
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,7 @@ from layerwise.data.image import ImageEncoder
 from layerwise.data.media import NOUNS, is_path, kind_of_file
 from layerwise.data.series import SeriesEncoder
 from layerwise.data.table import TableEncoder
+from layerwise.data.text import TextEncoder
 from layerwise.data.volume import VolumeEncoder
 from layerwise.errors import InputError, check_choice
 
@@ -24,6 +28,7 @@ _ENCODERS: dict[str, Any] = {
     "series": SeriesEncoder,
     "audio": AudioEncoder,
     "volume": VolumeEncoder,
+    "text": TextEncoder,
 }
 KINDS = tuple(_ENCODERS)
 
@@ -37,25 +42,36 @@ def plain(data: Any, kind: str = "auto") -> Any:
         data = data.detach().cpu()
         return (data.float() if data.dtype == torch.bfloat16 else data).numpy()
     if is_path(data):
-        raise InputError(f"X must be the data itself, or a list of files; got {data!r}.")
+        raise InputError(
+            f"X must be the data itself, or a list of files or texts; got {data!r:.80}."
+        )
     if sparse.issparse(data):
         return data if kind in ("auto", "table") else data.toarray()
     if isinstance(data, pd.DataFrame):
         lists_files = data.shape[1] == 1 and len(data) and kind_of_file(data.iloc[0, 0])
-        if kind in ("auto", "table") or (kind == "series" and not lists_files):
+        if kind in ("auto", "table", "text") or (kind == "series" and not lists_files):
             return data
         data = data.iloc[:, 0] if data.shape[1] == 1 else data
+    if (
+        kind == "text"
+        and isinstance(data, np.ndarray)
+        and data.ndim == 2
+        and data.dtype.kind in "OU"
+    ):
+        return pd.DataFrame(data)
+    if isinstance(data, Iterator) or (kind == "text" and isinstance(data, pd.Series)):
+        data = list(data)
     if not isinstance(data, list | tuple):
         data = np.asarray(data)
         if data.ndim != 1 or data.dtype.kind not in "OU":
             return data
     if len(data) == 0:
         raise InputError("X has no rows.")
-    return _from_items(list(data))
+    return list(data) if kind == "text" else _from_items(list(data))
 
 
 def _from_items(items: list[Any]) -> Any:
-    if kind_of_file(items[0]) or isinstance(items[0], Image.Image | pd.DataFrame):
+    if _first_kind(items) or isinstance(items[0], Image.Image | pd.DataFrame):
         return items
     if np.ndim(items[0]) >= 2:
         arrays = [np.asarray(item) for item in items]
@@ -64,6 +80,14 @@ def _from_items(items: list[Any]) -> Any:
         return items
     array = np.asarray(items)
     return np.asarray(items, dtype=object) if array.dtype.kind == "U" else array
+
+
+def _first_kind(items: list[Any]) -> str | None:
+    """Of a list of files or of texts. A sentence may end as a file's name does."""
+    sample = [item for item in items[:20] if isinstance(item, str | os.PathLike)]
+    if not sample:
+        return "text" if any(isinstance(item, str) for item in items) else None
+    return Counter(kind_of_file(item) or "text" for item in sample).most_common(1)[0][0]
 
 
 def row_count(data: Any) -> int:
@@ -78,8 +102,11 @@ def guess_kind(data: Any) -> tuple[str, str | None]:
         return "table", None
     if not len(data) or isinstance(first := data[0], Image.Image):
         return "image", None
-    if is_path(first) or isinstance(first, pd.DataFrame) or np.ndim(first) == 1:
-        return kind_of_file(first) or "series", None
+    if isinstance(data, list) and (kind := _first_kind(data)):
+        return kind, None
+    if isinstance(first, pd.DataFrame) or np.ndim(first) == 1:
+        has_words = any(np.asarray(item).dtype.kind == "U" for item in data[:20])
+        return "text" if has_words and np.ndim(first) == 1 else "series", None
     if first.ndim > 3:
         return "volume", None
     if first.ndim == 3:
@@ -107,7 +134,7 @@ def _look_like_series(data: Any) -> bool:
 def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list[str]]:
     """One encoder for all the parts, such as labelled and unlabelled rows; and notes on it."""
     check_choice("kind", reading.kind, ("auto", *KINDS))
-    kind, notes = reading.kind, []
+    kind, notes = "text" if (reading.kind, reading.text) == ("auto", "always") else reading.kind, []
     if kind == "auto":
         kind, other = guess_kind(plain(parts[0]))
         if kind == "table" and (reading.flat_is_series or reading.window):
@@ -118,13 +145,32 @@ def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list
             notes = [f"Each row is read as {kind} data; kind={other!r} would fit its shape too"]
     if reading.window is not None and kind not in ("series", "audio"):
         raise InputError(f"window cuts series and sound, but this is {kind} data.")
+    if kind == "text" and reading.text == "never":
+        raise InputError("This is text, which Word2Vec reads: use it alone, or under other layers.")
+    if reading.kind == "table":
+        reading = dataclasses.replace(reading, text="never")
+    if kind == "table" and reading.text != "never":
+        return _of_table_or_its_text(parts, reading), notes
     return _ENCODERS[kind].learn([for_kind(part, kind) for part in parts], reading), notes
+
+
+def _of_table_or_its_text(parts: Sequence[Any], reading: Reading) -> Encoder:
+    """Further rows of a table that has only text may be plain texts."""
+    tables = [part for part in map(plain, parts) if not isinstance(part, list)]
+    table = TableEncoder.learn([for_kind(part, "table") for part in tables], reading)
+    if table.text_columns and (reading.text == "beside" or not table.spec.size):
+        return TextEncoder.learn([for_kind(part, "text") for part in parts], reading, table)
+    return table
 
 
 def for_kind(data: Any, kind: str) -> Any:
     data = plain(data, kind)
-    if isinstance(data, list) and (given := kind_of_file(data[0])) not in (None, kind):
-        raise InputError(f"This needs {kind} data, but these are {NOUNS[str(given)]}.")
+    given = _first_kind(data) if isinstance(data, list) else None
+    if given and kind not in (given, "text") and (given != "text" or kind == "table"):
+        nouns = "texts" if given == "text" else NOUNS[given]
+        raise InputError(f"This needs {kind} data, but these are {nouns}.")
+    if kind == "text" and not isinstance(data, list | pd.DataFrame):
+        raise InputError("Text is needed here, but X is an array of numbers.")
     if kind == "table" and isinstance(data, list):
         raise InputError("A table is needed here, but these rows differ in shape.")
     return data.reshape(len(data), -1) if kind == "table" and data.ndim > 2 else data

@@ -15,8 +15,9 @@ SUFFIXES = {
     "image": (*".jpg .jpeg .jfif .png .bmp .gif .webp .pgm .ppm".split(), *TIFF_SUFFIXES),  # noqa: SIM905
     "audio": (".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff"),
     "series": (".csv", ".tsv"),
+    "text": (".txt", ".md"),
 }
-NOUNS = {"image": "images", "audio": "sound files", "series": "recordings", "volume": "volumes"}
+NOUNS = {"image": "images", "audio": "sound files", "series": "recordings", "text": "text files"}
 
 _KINDS = {suffix: kind for kind, suffixes in SUFFIXES.items() for suffix in suffixes}
 _SMALL_FILE_BYTES = 20_000
@@ -31,7 +32,7 @@ def is_path(value: object) -> bool:
 
 
 def kind_of_file(value: Any) -> str | None:
-    return _KINDS.get(Path(value).suffix.lower()) if is_path(value) else None
+    return _KINDS.get(os.path.splitext(value)[1].lower()) if is_path(value) else None  # noqa: PTH122 (quicker)
 
 
 def each(items: Sequence[Any], function: Callable[[Any], Any]) -> list[Any]:

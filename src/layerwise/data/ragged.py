@@ -9,6 +9,7 @@ from typing import final
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn import functional
 
@@ -30,9 +31,14 @@ class RaggedSource(Source):
 
     @classmethod
     def of(cls, recordings: Sequence[np.ndarray], window: int | None = None) -> "RaggedSource":
-        """From arrays `(steps, channels)`. Windows overlap as little as covers every step."""
-        lengths = torch.tensor([len(recording) for recording in recordings])
-        steps, starts = torch.from_numpy(np.concatenate(recordings)), lengths.cumsum(0) - lengths
+        """From arrays `(steps, channels)`."""
+        return cls.cut(np.concatenate(recordings), list(map(len, recordings)), window)
+
+    @classmethod
+    def cut(cls, values: np.ndarray, sizes: ArrayLike, window: int | None = None) -> "RaggedSource":
+        """From recordings end to end. Windows overlap as little as covers every step."""
+        lengths = torch.tensor(sizes)
+        steps, starts = torch.from_numpy(values), lengths.cumsum(0) - lengths
         if window is None:
             return cls(steps, starts, lengths, None)
         counts = -(-lengths // window)
@@ -65,8 +71,8 @@ class RaggedSource(Source):
     def followed_by(self, other: Source) -> Source:
         assert isinstance(other, RaggedSource)
         recordings = None
-        if self.recordings is not None and other.recordings is not None:
-            recordings = torch.cat([self.recordings, other.recordings + self.n_inputs])
+        if self.recordings is not None or other.recordings is not None:
+            recordings = torch.cat([self._owners(), other._owners() + self.n_inputs])
         steps, starts = self.steps, other.starts.to(self.steps.device) + len(self.steps)
         return RaggedSource(
             torch.cat([steps, other.steps.to(steps.device)]),
@@ -74,6 +80,17 @@ class RaggedSource(Source):
             torch.cat([self.lengths, other.lengths.to(steps.device)]),
             recordings,
         )
+
+    def _owners(self) -> Tensor:
+        return torch.arange(len(self)) if self.recordings is None else self.recordings
+
+    def end_to_end(self, mark: float) -> Tensor:
+        """All the rows' steps, with a step of this value after each row."""
+        sizes = self.lengths + 1
+        ends = sizes.cumsum(0)
+        shifts = (self.starts - ends + sizes).repeat_interleave(sizes)
+        places = torch.arange(len(shifts), device=shifts.device) + shifts
+        return self.steps[places.clamp(max=len(self.steps) - 1)].index_fill_(0, ends - 1, mark)
 
     def offsets(self) -> Tensor:
         """Where each window starts in its recording."""

@@ -1,5 +1,7 @@
 """Whatever `DATA` names, as rows, labels and a key for each row."""
 
+import io
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +14,7 @@ import pandas as pd
 
 from layerwise.data.arrays import is_array_file, read_arrays
 from layerwise.data.cells import BLANK_WORDS, word
+from layerwise.data.decoding import read_text
 from layerwise.data.delimited import read_delimited, starts_with_header
 from layerwise.data.folder import read_folder
 from layerwise.data.media import NOUNS, kind_of_file, unreadable
@@ -62,7 +65,10 @@ class Options:
 
 @dataclass
 class Data:
-    """`cells` has a row for every input; `X` and `y` lack those whose file is unreadable."""
+    """`cells` has a row for every input; `X` and `y` lack those whose file is unreadable.
+
+    `X` is a table, an array, a list of paths, or a Series of texts.
+    """
 
     X: Any
     y: pd.Series | None
@@ -94,35 +100,63 @@ def read_data(path: Path, options: Options) -> Data:
         data = Data(paths, y, pd.DataFrame({"path": paths}), "path", notes)
     elif kind_of_file(path) in ("image", "audio") or _is_one_recording(path, options):
         data = Data([str(path)], None, pd.DataFrame({"path": [str(path)]}), "path")
+    elif kind_of_file(path) == "text" and (lines := _lines(path, options)) is not None:
+        data = Data(lines, None, pd.DataFrame(index=lines.index))
     elif is_array_file(path):
         data = _array_data(path)
     elif path.suffix.lower() in _NOT_READ and path.exists():
         raise InputError(
-            f"{path} is a {path.suffix} file; data is read from CSV, TSV, .npy, .npz "
-            "and IDX files, and folders of images, sound files or CSV recordings."
+            f"{path} is a {path.suffix} file; data is read from CSV, TSV, .npy, .npz, "
+            "IDX and .txt files, and folders of images, sound files, texts or CSV recordings."
         )
     else:
         data = _table_data(path, options)
     if isinstance(data.X, list):
         kind = Counter(map(kind_of_file, data.X)).most_common()[0][0] or "image"
-        data.unreadable = unreadable(data.X, partial(_try_reading, kind, options.channels))
+        data.unreadable = unreadable(data.X, partial(_try_reading, kind, options))
         if len(data.unreadable) == len(data.X):
             raise InputError(
                 f"None of the {NOUNS[kind]} in {path} can be read: {data.unreadable[0]}"
             )
         data.X = [data.X[row] for row in data.readable]
+        if kind == "text":
+            data.X = pd.Series(
+                [read_text(Path(p), options.dialect.encoding)[0] for p in data.X], dtype=object
+            )
         data.y = None if data.y is None else data.y.iloc[data.readable]
         data.numeric_y = None if data.numeric_y is None else data.numeric_y.iloc[data.readable]
     return data
 
 
-def _try_reading(kind: str, channels: Sequence[str], path: Any) -> None:
+def _try_reading(kind: str, options: Options, path: Any) -> None:
     if kind == "series":
-        read_recording(path).select(channels)
+        read_recording(path).select(options.channels)
+    elif kind == "text":
+        read_text(Path(path), options.dialect.encoding)
     elif kind == "audio":
         read_sound(path)
     else:
         read_pixels(path, 1)
+
+
+def _lines(path: Path, options: Options) -> pd.Series | None:
+    """The texts of a file that has one on each line; `None` if it is a table."""
+    if options.kind not in ("auto", "text") or (options.target and options.needs_target):
+        return None
+    text = read_text(path, options.dialect.encoding)[0]
+    if not text.strip():
+        raise InputError(f"{path} is empty.")
+    lines = io.StringIO(text.rstrip(), newline=None).read().split("\n")
+    first = [line for line in lines[:60] if line.strip()] or [""]
+    names = {name.casefold() for name in options.like.names}
+    if names & {cell.strip(' "').casefold() for cell in re.split("[,;\t]", first[0])}:
+        return None
+    if options.kind == "auto" and len(first) > 1:
+        counts = ({line.count(mark) for line in first[len(first) // 4 :]} for mark in ",;\t")
+        is_even = any(len(seen) == 1 and seen != {0} for seen in counts)
+        if is_even or sum(map(str.isalpha, "".join(first))) < len("".join(first)) / 4:
+            return None
+    return pd.Series(lines, dtype=object)
 
 
 def _is_one_recording(path: Path, options: Options) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -33,6 +33,10 @@ class Spec:
     blocks: tuple[Block, ...]
     kind: str = ""  # Of the data, if this is not yet a layer's output.
     ragged: bool = False  # Rows are sequences of any length; the shape has a typical one.
+    words: tuple[str, ...] = field(
+        default=(), repr=False
+    )  # Of text, whose steps number them from 1.
+    beside: "Spec | None" = None  # Of a table's other columns, whose features precede the words.
 
     @classmethod
     def of(cls, *shape: int, unit: Unit = "real", kind: str = "", ragged: bool = False) -> "Spec":

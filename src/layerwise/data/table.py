@@ -53,7 +53,8 @@ class TableEncoder(Encoder):
             )
         else:
             columns = tuple(Column(name, "number") for name in names)
-        if all(column.type in UNUSED_TYPES for column in columns):
+        has_text = reading.text != "never" and any(column.type == "text" for column in columns)
+        if not has_text and all(column.type in UNUSED_TYPES for column in columns):
             found = listing(f"{column.name} ({column.type})" for column in columns)
             raise InputError(f"No column can serve as a feature: {found}.")
         if sparse.issparse(table):
@@ -108,6 +109,16 @@ class TableEncoder(Encoder):
         """The numeric columns as they are, with NaN for blanks."""
         return _read(self.columns, self._aligned(data))[0]
 
+    @property
+    def text_columns(self) -> list[str]:
+        return [column.name for column in self.columns if column.type == "text"]
+
+    def texts(self, data: Any) -> list[str]:
+        """Each row's cells of free text, as one."""
+        table = pd.DataFrame(self._aligned(data, also="text"))
+        cells = table.iloc[:, [i for i, c in enumerate(self.columns) if c.type == "text"]]
+        return list(map(" ".join, cells.astype(object).fillna("").map(str).to_numpy().tolist()))
+
     def groups(self, data: Any) -> np.ndarray | None:
         """By the column typed "group", or else by the first column of IDs in which some repeat."""
         for type in ("group", "id"):
@@ -133,9 +144,9 @@ class TableEncoder(Encoder):
             )
         return {name: rows for name, rows in found.items() if rows.any()}
 
-    def _aligned(self, data: Any, owner: str = "the model") -> Table:
+    def _aligned(self, data: Any, owner: str = "the model", also: str = "") -> Table:
         names = [column.name for column in self.columns]
-        needed = [column.type not in UNUSED_TYPES for column in self.columns]
+        needed = [c.type not in UNUSED_TYPES or c.type == also for c in self.columns]
         return _align(as_table(data), names, needed, self.named, owner)
 
     def _batch(self, table: Table) -> Batch:

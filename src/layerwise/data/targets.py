@@ -88,7 +88,7 @@ class Classes(Target):
             warn(
                 f"These labels are spelled alike but count as different classes: {listing(alike)}."
             )
-        return cls(values, counts, _name(labels))
+        return cls(values, counts, name_of(labels))
 
     @property
     def n_outputs(self) -> int:
@@ -149,7 +149,7 @@ class Quantity(Target):
     @classmethod
     def learn(cls, labels: pd.Series) -> "Quantity":
         values = _numbers(labels)
-        return cls(float(values.mean()), float(values.std()) or 1e-12, _name(labels))
+        return cls(float(values.mean()), float(values.std()) or 1e-12, name_of(labels))
 
     @property
     def n_outputs(self) -> int:
@@ -165,7 +165,7 @@ class Quantity(Target):
         return values.astype(np.float64) * self.scale + self.mean
 
 
-def _name(labels: pd.Series) -> str | None:
+def name_of(labels: pd.Series) -> str | None:
     return labels.name if isinstance(labels.name, str) else None
 
 

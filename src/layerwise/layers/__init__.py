@@ -10,6 +10,7 @@ from layerwise.layers.pool import Pool
 from layerwise.layers.rbm import RBM
 from layerwise.layers.recurrent import GRU, LSTM, RNN
 from layerwise.layers.sparse_coding import SparseCoding
+from layerwise.layers.word2vec import Word2Vec
 
 __all__ = [
     "GRU",
@@ -24,4 +25,5 @@ __all__ = [
     "Dense",
     "Pool",
     "SparseCoding",
+    "Word2Vec",
 ]

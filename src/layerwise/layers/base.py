@@ -20,6 +20,7 @@ from layerwise.training.run import RandomState, Run, Stage
 class Layer(BaseEstimator, ABC):
     scaling: ScalingRule = "standard"  # Of a table, when this is the bottom layer.
     lengths: ClassVar[LengthRule] = "one"  # Of the sequences that it can read.
+    reads_words: ClassVar[bool] = False
 
     @abstractmethod
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:

@@ -11,6 +11,7 @@ from torch.nn import functional
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer, build
 from layerwise.records import saved
+from layerwise.training.steps import Flat
 
 
 def rooted(features: Tensor) -> Tensor:
@@ -70,11 +71,17 @@ class Beside(Layer):
 
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         built = [build(branch, spec) for branch in self.branches]
-        return Branches([module for module, _ in built]), Spec.of(
-            sum(specs[-1].size for _, specs in built)
-        )
+        tops = [specs[-1] for _, specs in built]
+        module = Branches([module for module, _ in built], [Flat(top.ragged) for top in tops])
+        return module, Spec.of(sum(top.width for top in tops))
 
 
 class Branches(nn.ModuleList):
+    def __init__(self, branches: Sequence[nn.Module], flats: Sequence[Flat]) -> None:
+        super().__init__(branches)
+        self.flats = list(flats)
+
     def forward(self, values: Tensor) -> Tensor:
-        return torch.cat([branch(values).flatten(1) for branch in self], dim=1)
+        return torch.cat(
+            [flat(branch(values)) for branch, flat in zip(self, self.flats, strict=True)], dim=1
+        )

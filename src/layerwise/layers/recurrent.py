@@ -87,7 +87,7 @@ class Recurrent(OnlineLayer):
         check_schedule(self.epochs, self.batch_size, self.learning_rate)
         if not spec.is_sequence:
             raise InputError(
-                f"{self.title} reads series or sound, but gets rows shaped {spec.shape}. "
+                f"{self.title} reads sequences, but gets rows shaped {spec.shape}. "
                 "If they are (steps, channels), or a table's columns are steps, use kind='series'."
             )
         channels, steps = spec.shape

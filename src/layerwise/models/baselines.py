@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeCV
 from sklearn.svm import SVC, SVR
 from torch import Tensor
 
@@ -21,6 +23,7 @@ from layerwise.data.splits import Kinship, Split
 from layerwise.errors import warn
 from layerwise.models.estimate import Estimate, estimate_from
 from layerwise.models.metrics import METRICS, Predictions
+from layerwise.models.mixed import columns_of, words_of
 from layerwise.models.outline import outline
 from layerwise.models.posing import windows_of
 from layerwise.models.problem import Problem
@@ -43,7 +46,7 @@ def try_baselines(
     problem: Problem, split: Split, metric: str, decode: Callable[[np.ndarray], np.ndarray]
 ) -> list[Baseline]:
     """Each keeps its best setting on the very labels that score it, which can only flatter it."""
-    X, y = _features(problem), problem.labels.cpu().numpy()
+    y = problem.labels.cpu().numpy()
     order = np.random.default_rng(0).permutation(len(y))
     folds: list[tuple[np.ndarray, np.ndarray]] = []
     scored = 0
@@ -52,7 +55,7 @@ def try_baselines(
         folds.append((order if is_held.all() else order[~is_held], order[is_held][:_SCORED_ROWS]))
         scored += len(folds[-1][1])
 
-    def score(model: Any, most: int) -> Estimate:
+    def score(model: Any, X: Any, most: int) -> Estimate:
         # Folds would make the majority flip against each one's held-out rows.
         is_constant = isinstance(model, DummyClassifier)
         parts = [
@@ -73,10 +76,10 @@ def try_baselines(
 
     sign = 1 if METRICS[metric].higher_is_better else -1
     offered, baselines = max(len(rows) for rows, _ in folds), []
-    for name, most, settings in _candidates(problem, metric):
-        most = min(most, _VALUES // X.shape[1]) if most else len(y)
+    for name, most, settings, X in _entrants(problem, metric):
+        most = min(most, len(y) if sparse.issparse(X) else _VALUES // X.shape[1]) or len(y)
         estimates = [
-            score(model, most) for model in settings[: None if offered <= _TUNED_ROWS else 1]
+            score(model, X, most) for model in settings[: None if offered <= _TUNED_ROWS else 1]
         ]
         best = max(estimates, key=lambda result: sign * result.score)
         baselines.append(Baseline(name, best, most if offered > most else None))
@@ -105,6 +108,39 @@ def with_test_set(
         np.repeat([-1, 0], [len(problem.labels), len(labels)]),
         Kinship(np.arange(len(groups)), kin.recordings),
     )
+
+
+def _entrants(problem: Problem, metric: str) -> list[tuple[str, int, list[Any], Any]]:
+    """The candidates, each with its features."""
+    if not problem.spec.words:
+        features = _features(problem)
+        return [(*candidate, features) for candidate in _candidates(problem, metric)]
+    words, entrants = (
+        problem,
+        [(*_candidates(problem, metric)[0], np.zeros((len(problem.labels), 1)))],
+    )
+    if problem.spec.beside:
+        words, entrants = words_of(problem), _entrants(columns_of(problem), metric)
+    texts = [
+        " ".join(map(str, row[row > 0].int().tolist()))
+        for chunk in words.source.chunks(words.labeled, 256)
+        for row in chunk[:, 0]
+    ]
+    vectorizer = TfidfVectorizer(
+        token_pattern=r"\d+|^$",
+        ngram_range=(1, 2),
+        sublinear_tf=True,
+        max_features=_VALUES // 16 // problem.n_outputs,
+    )
+    features = sparse.hstack([vectorizer.fit_transform(texts), entrants[0][3] / 4], format="csr")
+    if not problem.has_classes:
+        return [
+            *entrants,
+            ("TF-IDF with ridge regression", 0, [Ridge(a) for a in (1, 0.1, 10)], features),
+        ]
+    linear = _candidates(problem, metric)[1][2][0]
+    settings = [clone(linear).set_params(C=c) for c in (10, 1, 100)]
+    return [*entrants, ("TF-IDF with logistic regression", 0, settings, features)]
 
 
 def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]]]:
@@ -168,7 +204,7 @@ def _features(problem: Problem) -> np.ndarray:
 
 
 def _fit_and_predict(
-    model: Any, X: np.ndarray, y: np.ndarray, rows: np.ndarray, held: np.ndarray, problem: Problem
+    model: Any, X: Any, y: np.ndarray, rows: np.ndarray, held: np.ndarray, problem: Problem
 ) -> Predictions:
     if len(np.unique(y[rows])) < 2:
         model = DummyClassifier() if problem.has_classes else DummyRegressor()

@@ -51,12 +51,14 @@ class Judge:
         best = minimize_scalar(objective, bounds=(-3, 3), method="bounded", options={"xatol": 0.01})
         return math.exp(best.x), float(best.fun - best.x**2)
 
-    def mix(self, first: Tensor, second: Tensor) -> Mix:
+    def mix(self, first: Tensor, second: Tensor, most: float = 1.0) -> Mix:
+        """The second gets a share of at most `most`."""
+        shares = _SHARES * most
         a, b = self.calibrate(first)[0], self.calibrate(second)[0]
         surprises = [
-            self.surprise(torch.lerp(a * first, b * second, share)) for share in _SHARES.tolist()
+            self.surprise(torch.lerp(a * first, b * second, share)) for share in shares.tolist()
         ]
-        share = float((-torch.tensor(surprises) / _CAUTION).softmax(0) @ _SHARES)
+        share = float((-torch.tensor(surprises) / _CAUTION).softmax(0) @ shares)
         factor, surprise = self.calibrate(torch.lerp(a * first, b * second, share))
         return Mix(factor * a * (1 - share), factor * b * share, share, surprise)
 

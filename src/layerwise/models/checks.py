@@ -20,8 +20,9 @@ def separability(problem: Problem) -> float:
         for rows in (problem.labeled, problem.unlabeled)
     ]
     first, second = map(len, groups)
-    # Windows of a few recordings are always easy to tell from those of others.
-    if min(first, second) < 4 or problem.source.recordings is not None:
+    # Windows of a few recordings are always easy to tell from those of others. Text of any
+    # sort can teach word vectors.
+    if min(first, second) < 4 or problem.source.recordings is not None or problem.spec.words:
         return 0.5
     values = problem.apply(lambda part: outline(part, problem.spec), torch.cat(groups))
     # Medians set the scale, so that a few wild rows cannot hide a shift.

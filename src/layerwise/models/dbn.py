@@ -144,7 +144,7 @@ class DBN(Layered, Generative, Reconstructing):
         predictions = self._predictions(X, y)[0]
         return float(np.mean(predictions.truth == predictions.predicted))
 
-    def sample(self, n: int = 1, label: Any = None, steps: int = 1000) -> Any:
+    def sample(self, n: int = 1, label: Any = None, steps: int = 200) -> Any:
         """New rows: the top takes Gibbs steps from noise, and its state passed down.
 
         `label` is one class for all the rows, or a list with a class for each.

@@ -1,17 +1,15 @@
 """A supervised fit from end to end: learn layers, spread labels, fine-tune, and score honestly."""
 
 import dataclasses
-from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-from torch import Tensor, nn
 
 from layerwise.data import splits
 from layerwise.errors import listing
-from layerwise.layers.base import Layer
 from layerwise.layers.committee import Committee, Members
-from layerwise.models import presets
+from layerwise.models import mixed, presets
+from layerwise.models.bag_fit import fit_bag
 from layerwise.models.blend import Judge
 from layerwise.models.calibration import adopt_estimate
 from layerwise.models.committee import train_committee
@@ -31,6 +29,7 @@ from layerwise.models.settings import Settings, batch_size_for
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import PROBE_ROWS, Survey
 from layerwise.models.tuner import Tuner
+from layerwise.models.voting import Fitted, voted
 from layerwise.training.budget import affordable_rows, work_left
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
@@ -41,18 +40,12 @@ _FOLDS = 10
 _OVER_FIXED_FEATURES = "{}-fold cross-validation over fixed features"
 
 
-@dataclass(frozen=True)
-class Fitted:
-    layers: list[Layer]
-    network: nn.Sequential
-    split: splits.Split
-    held_out: Tensor  # Calibrated scores, less the offset, for the rows that the split scores.
-    method: str
-    is_floor: bool = False  # Whether what was scored is known to be far weaker than the network.
-
-
 def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> Fitted:
+    if problem.spec.beside:
+        return _fit_parts(problem, plan, settings, run)
     fit = _Fit(problem, plan, settings, run)
+    if problem.spec.words and settings.layers == "auto":
+        return fit.with_bag()
     if fit.layers and isinstance(fit.layers[-1], Committee):
         return fit.as_committee(fit.layers[-1])
     few = PROBE_ROWS if problem.spec.kind == "series" else _FEW_LABELS
@@ -63,8 +56,22 @@ def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> F
     return fit.with_hold_out()
 
 
+def _fit_parts(problem: Problem, plan: Plan, settings: Settings, run: Run) -> Fitted:
+    """The user's layers read the text. The other columns get what `auto` gives a table."""
+    with run.sharing(0.4):
+        plain = dataclasses.replace(settings, layers="auto", spread=False, augment=False)
+        columns = fit_network(mixed.columns_of(problem), Plan("auto"), plain, run)
+    words = fit_network(mixed.words_of(problem), plan, settings, run)
+    columns, words = (
+        mixed.reading_part(*p, problem) for p in (("columns", columns), ("words", words))
+    )
+    both, share = voted(columns, words, problem, is_needed=True)
+    run.note(f"The text has {share:.0%} of the vote, and the other columns the rest.")
+    return both
+
+
 class _Fit:
-    """A pre-trained network, and three ways to tune it and still score labels it has not seen."""
+    """A pre-trained network, and the ways to tune it and still score labels it has not seen."""
 
     def __init__(self, problem: Problem, plan: Plan, settings: Settings, run: Run) -> None:
         self.problem, self.settings, self.run = problem, settings, run
@@ -90,8 +97,8 @@ class _Fit:
 
         # Fewer unlabelled rows than this could add little to the labels that there are.
         enough = len(problem.unlabeled) >= max(10, len(self.labels) // 2)
-        self.may_spread = bool(settings.spread) and enough
-        if settings.spread and len(problem.unlabeled) and not enough:
+        self.may_spread = bool(settings.spread) and enough and not problem.spec.words
+        if settings.spread and len(problem.unlabeled) and not enough and not problem.spec.words:
             run.note("The unlabelled rows are too few beside the labels to be worth spreading to.")
         lends_features = learned and settings.layers != "auto"
         pretrained = self.network[:learned] if lends_features else None
@@ -179,6 +186,18 @@ class _Fit:
         scored = len(held.labeled) if recordings is None else len(set(recordings[split.scored]))
         method = f"a hold-out of {scored:,} labels"
         return Fitted(self.layers, self.network, split, scores * factor, method)
+
+    def with_bag(self) -> Fitted:
+        """From few texts a network learns less than a linear model does, so both vote."""
+        split = splits.cross_validation(self.labels, self.kin, 5, self.seed)
+        vectors = self.network[0].get_parameter("weight").detach()
+        with self.run.stage("fit a linear model of the words"):
+            bag = fit_bag(self.problem, split, vectors if self.settings.pretrain else None)
+        both, share = voted(bag, self.with_hold_out(), self.problem)
+        self.run.note(
+            f"The network has {share:.0%} of the vote, and {bag.layers[0].title} the rest."
+        )
+        return both
 
     def _learns_consistently(self, tuner: Tuner) -> bool:
         return self.problem.spec.kind == "audio" and can_teach_itself(tuner, self.survey.pool)

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from layerwise.layers.base import Layer
-from layerwise.layers.kernel import Beside, Branches, Kernel, KernelModule
+from layerwise.layers.kernel import Kernel, KernelModule
 from layerwise.models.blend import Judge
-from layerwise.models.network import Output, output_of
+from layerwise.models.network import Output
 from layerwise.models.probe import ridge
 from layerwise.models.problem import Problem
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import Survey
+from layerwise.models.voting import joined
 from layerwise.training.augment import augment
 
 _COPIED_ROWS = 2400
@@ -78,13 +79,10 @@ class Partner:
         self, layers: list[Layer], network: nn.Sequential, offset: Tensor
     ) -> tuple[list[Layer], nn.Sequential]:
         """One network whose outputs are the mean of the two."""
-        own = output_of(network)
-        output = Output(own.in_features + len(self.weights), own.out_features)
-        output.weight.data = torch.cat([own.weight.data, self.weights.T], dim=1)
-        output.bias = own.bias
-        output.rescale(0.5, offset)
-        both = nn.Sequential(Branches([network[:-1], self.module]), output)
-        return [Beside([layers, self.layers])], both
+        output = Output(*self.weights.shape)
+        output.weight.data, output.bias.data = self.weights.T, offset
+        own = self.layers, nn.Sequential(*self.module, output)
+        return joined([(layers, network), own], (0.5, 0.5), offset)
 
 
 def _calibrating_factor(held_out: Tensor, problem: Problem) -> float:

@@ -1,5 +1,6 @@
 """What the user gave as `layers`: a preset, layers by name or as objects, and a fitted bottom."""
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,17 +12,21 @@ from torch import nn
 
 from layerwise import layers as public_layers
 from layerwise.data.columns import UNUSED_TYPES
-from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.encoder import Encoder, Reading, TextRule
 from layerwise.data.table import TableEncoder, find_column
 from layerwise.errors import InputError, listing
 from layerwise.estimator import Model, load
-from layerwise.layers.base import Layer
+from layerwise.layers.base import Layer, build
+from layerwise.layers.gist import Gist
 from layerwise.layers.recurrent import Recurrent
+from layerwise.layers.word2vec import Word2Vec
 from layerwise.models.presets import PRESETS, Size
 from layerwise.models.unrolling import Untied
 from layerwise.training.run import Run
 
 Layers = Any  # A preset's name, a list of layers, that list in words, or a fitted model.
+
+_PRESETS_OVER_WORDS = ("auto", "cnn", "rnn", "lstm", "gru")
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,11 @@ class Plan:
                 )
         return cls(None, tuple(items), bottom)
 
-    def reading(self, model: Any, flag_blanks: bool = False) -> Reading:
+    def reading(self, model: Any, has_labels: bool = False) -> Reading:
         """From the `kind`, `types`, `size` and `window` of the model that these layers are for."""
+        size, window = (vars(model).get(name) for name in ("size", "window"))
         if self.bottom is not None:
-            if model.kind not in ("auto", self.bottom.encoder_.kind) or model.size or model.window:
+            if model.kind not in ("auto", self.bottom.encoder_.kind) or size or window:
                 raise InputError(
                     "A fitted bottom reads data as it did in training: "
                     "leave out kind, size and window."
@@ -72,35 +78,56 @@ class Plan:
             return Reading(encoder=self.bottom.encoder_)
         first = PRESETS[self.preset] if self.preset else next(iter(self.listed), Layer)
         is_recurrent = self.preset in ("rnn", "lstm", "gru") or isinstance(first, Recurrent)
+        text: TextRule = "beside" if has_labels and self.preset == "auto" else "alone"
+        if isinstance(first, Layer) and first.reads_words:
+            text = "always"
+        elif has_labels and (self.preset == "cnn" or is_recurrent):
+            text = "beside"
         return Reading(
             model.kind,
             model.types,
-            model.size,
-            flag_blanks,
+            size,
+            has_labels,
             first.scaling,
-            model.window,
+            window,
             lengths=first.lengths,
             wants_steps=is_recurrent,
+            text=text,
         )
 
     @property
     def n_fitted(self) -> int:
         return 0 if self.bottom is None else len(self.bottom.network_)
 
-    def layers(self, size: Size) -> list[Layer]:
-        own = list(self.listed)
+    def layers(self, size: Size, above: Layer | None = None) -> list[Layer]:
+        own, words = list(self.listed), self._word_layers(size)
         if self.preset:
             if size.spec.kind not in (kinds := PRESETS[self.preset].kinds):
                 raise InputError(
                     f"The preset {self.preset!r} needs {' or '.join(kinds)} data, but this is "
                     f"{size.spec.kind} data: try 'auto', or say what it is with kind."
                 )
+            if words:
+                spec = build(words, size.spec)[1][-1]
+                size = dataclasses.replace(size, spec=dataclasses.replace(spec, kind="text"))
             own = PRESETS[self.preset].layers(size)
         below = [] if self.bottom is None else vars(self.bottom).get("layers_", [self.bottom])
         return [
             *map(clone, below),
-            *(layer.in_list(above) for layer, above in pairwise([*own, None]) if layer),
+            *(
+                layer.in_list(next_up)
+                for layer, next_up in pairwise([*words, *own, above])
+                if layer
+            ),
         ]
+
+    def _word_layers(self, size: Size) -> list[Layer]:
+        """What turns text into the input that the first of these layers needs."""
+        first = next(iter(self.listed), None)
+        if not size.spec.words or self.bottom or (first and first.reads_words):
+            return []
+        reads_steps = first.lengths != "one" if first else self.preset in _PRESETS_OVER_WORDS
+        return [Word2Vec(dropout=0.4 * bool(size.labels)), *([] if reads_steps else [Gist()])]
 
     def copy_bottom(self, network: nn.Sequential, run: Run) -> None:
         if self.bottom is None:

@@ -13,9 +13,10 @@ from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.kinds import for_kind, row_count
 from layerwise.data.source import Source
 from layerwise.data.targets import Classes, Quantity, given_labels
+from layerwise.data.text import TextEncoder
 from layerwise.errors import InputError, warn
 from layerwise.estimator import read
-from layerwise.models import checks
+from layerwise.models import checks, mixed
 from layerwise.models.problem import Problem
 from layerwise.training.run import Run
 
@@ -67,6 +68,18 @@ def pose(
         offset=tensor(offset),
         class_weight=None if weights is None else tensor(weights),
     )
+    is_offered = reading.text == "beside" and "text" not in (
+        reading.kind,
+        *(reading.types or {}).values(),
+    )
+    if isinstance(encoder, TextEncoder) and encoder.table and encoder.beside:
+        if is_offered and not mixed.text_helps(problem):
+            run.note(
+                "The free text adds little to the other columns; its type 'text' would keep it"
+            )
+            encoder, problem = encoder.table, mixed.columns_of(problem)
+        else:
+            checks.warn_of_leaks(mixed.columns_of(problem))
     if _unlabelled_are_foreign(problem, hint if len(lengths) > 1 else ""):
         if len(lengths) > 1:  # They must not set the columns' scales either.
             return pose(parts[:1], y, target_type, class_weight, reading, run, groups=groups)

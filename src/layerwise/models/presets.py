@@ -23,6 +23,7 @@ from layerwise.layers.base import Layer
 from layerwise.layers.bins import FEW_LEVELS, Bins
 from layerwise.layers.committee import Committee
 from layerwise.layers.framewise import Framewise
+from layerwise.layers.gist import Gist
 from layerwise.layers.lenet import PartialConv, Subsampling
 from layerwise.layers.motifs import Motifs
 from layerwise.layers.recurrent import GRU, LSTM, RNN, Recurrent
@@ -48,6 +49,8 @@ def mlp(size: Size) -> list[Layer]:
 
 def cnn(size: Size) -> list[Layer]:
     """Halves the image down to about 4x4. One width, which grows with the budget, sets the rest."""
+    if size.spec.kind == "text":
+        return [Conv(128, 3, dropout=0.3), Summary()]
     if size.spec.is_sequence:
         return _cnn_over_time(size)
     if len(size.spec.space) == 3:
@@ -91,6 +94,8 @@ def _cnn_of_volumes(size: Size) -> list[Layer]:
 
 
 def recurrent(layer: type[Recurrent], size: Size) -> list[Layer]:
+    if size.spec.kind == "text":
+        return [layer(64, bidirectional=True, dropout=0.3), Summary()]
     return [layer(128 if size.spec.kind == "audio" else 64)]
 
 
@@ -197,6 +202,8 @@ def committee(size: Size) -> list[Layer]:
 
 
 def auto(size: Size) -> list[Layer]:
+    if not size.labels and size.spec.kind == "text":
+        return [Gist()]
     if not size.labels:
         return fixed_features(size) if size.spec.space else autoencoder(size)
     return cnn(size) if size.spec.space else committee(size)
@@ -210,8 +217,8 @@ class Preset:
     lengths: LengthRule = "one"
 
 
-_SEQUENCES = ("series", "audio")
-_SPATIAL = ("image", "volume", *_SEQUENCES)
+_SEQUENCES = ("series", "audio", "text")
+_SPATIAL = ("image", "volume", "series", "audio")
 
 PRESETS = {
     "auto": Preset(auto, lengths="any"),
@@ -220,7 +227,7 @@ PRESETS = {
     "dbn": Preset(dbn, scaling="ink", lengths="any"),
     "autoencoder": Preset(autoencoder, scaling="ink"),
     "sparse-coding": Preset(sparse_coding),
-    "cnn": Preset(cnn, _SPATIAL, lengths="any"),
+    "cnn": Preset(cnn, (*_SPATIAL, "text"), lengths="any"),
     "lenet5": Preset(lenet5, ("image",)),
     "neocognitron": Preset(neocognitron, _SPATIAL),
     "conv-dbn": Preset(conv_dbn, _SPATIAL),

@@ -43,11 +43,9 @@ class Settings:
     def named_changes(self, problem: Problem) -> list[str] | None:
         """The augmentation that the user fixed, or `None` if evidence is to decide."""
         if not isinstance(self.augment, list | tuple):
-            return None if self.augment and problem.spec.space else []
-        if self.augment and not problem.spec.space:
-            raise InputError(
-                "augment lists changes to images or sequences, but the data is a table."
-            )
+            return None if self.augment and CHANGES[problem.spec.kind] else []
+        if self.augment and not CHANGES[problem.spec.kind]:
+            raise InputError(f"augment lists changes, but {problem.spec.kind} data has none.")
         for change in self.augment:
             check_choice(
                 f"Each change to {problem.spec.kind} data", change, CHANGES[problem.spec.kind]

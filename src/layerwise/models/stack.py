@@ -6,6 +6,8 @@ from typing import Any, Self, final
 import torch
 from torch import Tensor, nn
 
+from layerwise.data.corpus import documents_in
+from layerwise.data.media import is_path, kind_of_file
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_choice, check_count, listing
 from layerwise.estimator import read
@@ -32,7 +34,8 @@ class Stack(Layered, Reconstructing):
     Parameters
     ----------
     layers : str or list of layers
-        "auto" is competitive layers for images and denoising autoencoders for tables.
+        "auto" is competitive layers for images, denoising autoencoders for tables, and word
+        vectors for text.
     unroll : bool or None
         Whether the layers then become a deep autoencoder, with weights of its own for the way
         down, which is tuned from end to end on `reconstruction_error`. `None` is whether
@@ -87,6 +90,8 @@ class Stack(Layered, Reconstructing):
             bool(self.unroll_epochs if self.unroll is None else self.unroll),
         )
         reading = plan.reading(self)
+        if is_path(X) and (reading.text == "always" or kind_of_file(X) == "text"):
+            X = documents_in(X)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source, _ = read([X, X_unlabeled], reading, run)
             for line in [

@@ -59,12 +59,12 @@ class Supervised(Layered):
     spread : "auto" or bool
         Whether to try learning from the unlabelled rows. It is kept only where it helps.
     augment : "auto", False or list of str
-        Random changes to anything but a table. "auto" uses those that the labels show to be
+        Random changes to anything but tables and text. "auto" uses those that the labels show to be
         harmless. A list, such as `["shift", "mirror"]`, is used as given; the manual has the names.
-    kind : {"auto", "table", "image", "series", "audio", "volume"}
+    kind : {"auto", "table", "image", "series", "audio", "volume", "text"}
     types : dict or None
         Column name or position to "number", "category", "date", "date-dmy", "date-mdy", "id",
-        "group" or "drop", where the guess is not wanted.
+        "group", "text" or "drop", where the guess is not wanted.
     size : int or None
         The working side of images in pixels; by default their own, up to 64 (32 for volumes).
     window : number or None
@@ -164,7 +164,7 @@ class Supervised(Layered):
         if self.class_weight is not None and not has_classes:
             raise InputError("class_weight is for classifiers; a Regressor has no classes.")
         plan = Plan.of(self.layers)
-        reading = plan.reading(self, flag_blanks=True)
+        reading = plan.reading(self, has_labels=True)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, target, problem = pose(
                 [X, X_unlabeled],

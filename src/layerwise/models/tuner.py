@@ -19,7 +19,7 @@ from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
 _MOST_EPOCHS, _MOST_TIMED_EPOCHS, _MOST_GUESSED_TABLE_EPOCHS = 50, 300, 20
-_MOST_SOUND_EPOCHS = 80
+_MOST_EPOCHS_BY_KIND = {"audio": 80, "text": 14}
 _LEAST_STEPS = {False: 300, True: 800}  # For sequences, steps are cheap and sets are small.
 _SCORED_ROWS = 1000  # Without a hold-out, about this many rows are scored after training.
 _STOPPING_LABELS = 50  # A smaller hold-out is too noisy to stop by.
@@ -73,7 +73,8 @@ class Tuner:
         schedule = self._schedule(len(rows), share)
         time_share, self._unspent = share / self._unspent, self._unspent - share
         held = self.held
-        has_own_length = self.problem.is_spatial or self.settings.epochs or self.guesses
+        overfits = not self.problem.is_spatial or self.problem.spec.words
+        has_own_length = not overfits or self.settings.epochs or self.guesses
         if has_own_length or held is None or len(held.labeled) < _STOPPING_LABELS:
             with run.stage(name, share=time_share, reserve=self._reserve) as stage:
                 train(objective, source, rows, schedule, stage)
@@ -110,12 +111,13 @@ class Tuner:
         return settings.schedule(share * epochs, batch_size, rate_for(self.network), 0.05)
 
     def _epochs(self, rows: int, batch_size: int) -> float:
-        least = _LEAST_STEPS[self.problem.spec.is_sequence] / math.ceil(rows / batch_size)
+        spec = self.problem.spec
+        least = _LEAST_STEPS[spec.is_sequence and not spec.words] / math.ceil(rows / batch_size)
         if self.run.timed:  # The clock ends a schedule that is too long.
             return max(least, _MOST_TIMED_EPOCHS if self.changes else _MOST_EPOCHS)
         is_guessed_table = self.guesses and not self.problem.is_spatial
         most = _MOST_GUESSED_TABLE_EPOCHS if is_guessed_table else _MOST_EPOCHS
-        most = _MOST_SOUND_EPOCHS if self.problem.spec.kind == "audio" else most
+        most = _MOST_EPOCHS_BY_KIND.get(spec.kind, most)
         affordable = self.affordable_rows / rows
         return max(min(least, 3 * affordable), min(most, affordable))
 

@@ -19,6 +19,7 @@ CHANGES = {
     "volume": ("shift", "erase", *SYMMETRIES),
     "series": SERIES_CHANGES,
     "audio": SOUND_CHANGES,
+    "text": (),
 }
 
 _SHIFT = 0.16  # Of half the side.

@@ -1,6 +1,7 @@
 """Running a module over many rows."""
 
 from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -13,23 +14,27 @@ from layerwise.training.steps import Flat
 
 _CHUNK_VALUES = 2**18  # Input values a chunk, so that the activations stay in the cache.
 _STORED_VALUES = 2**28
+_VALUES_A_WORD = 32
 
 
 def chunk_rows(spec: Spec) -> int:
     return max(8, min(2048, _CHUNK_VALUES // spec.size // 32 * 32))
 
 
+def like_lengths(source: Source, rows: Tensor, channels: int) -> tuple[Tensor, ...]:
+    """Positions in `rows`, in chunks of sequences that need little padding."""
+    lengths, order = cast(Tensor, source.lengths).to(rows.device)[rows].sort(stable=True)
+    chunks = (lengths * channels).cumsum(0) // _CHUNK_VALUES + lengths.log2().long()
+    return order.split(chunks.unique_consecutive(return_counts=True)[1].tolist() or [0])
+
+
 @torch.no_grad()
 def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, spec: Spec) -> Tensor:
     """`function` of these rows, as float32. `spec` describes the source."""
-    if spec.ragged and source.lengths is not None:  # Like lengths together need little padding.
-        order = source.lengths.to(rows.device)[rows].argsort(stable=True)
-        sizes = source.lengths.to(rows.device)[rows[order]] * spec.shape[0]
-        counts = (sizes.cumsum(0) // _CHUNK_VALUES).unique_consecutive(return_counts=True)[1]
-        parts = [
-            function(source.take(part).values) for part in rows[order].split(counts.tolist() or [0])
-        ]
-        return torch.cat(parts).float()[order.argsort()]
+    if spec.ragged and source.lengths is not None:
+        chunks = like_lengths(source, rows, _VALUES_A_WORD if spec.words else spec.shape[0])
+        parts = [function(source.take(rows[chunk]).values) for chunk in chunks]
+        return torch.cat(parts).float()[torch.cat(chunks).argsort()]
     return torch.cat([function(chunk).float() for chunk in source.chunks(rows, chunk_rows(spec))])
 
 

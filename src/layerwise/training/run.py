@@ -36,7 +36,7 @@ class Run:
         check_positive("time_limit", time_limit)
         check_choice("verbose", verbose, ("auto", True, False, 0, 1))
         self.deadline = self.start + (time_limit or math.inf)
-        self.seed = _seed_from(random_state)
+        self.seed, self.is_seeded = _seed_from(random_state), random_state is not None
         self.device = choose_device(device)
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
@@ -79,6 +79,16 @@ class Run:
     def seconds_beyond(self, share: float) -> float:
         """The time to hold back so that what comes next uses only this share of what is left."""
         return (1 - share) * self.seconds_left if self.timed else 0.0
+
+    @contextmanager
+    def sharing(self, share: float) -> Iterator[None]:
+        """Within it, the deadline leaves only this share of the time that is left."""
+        held_back = self.seconds_beyond(share)
+        self.deadline -= held_back
+        try:
+            yield
+        finally:
+            self.deadline += held_back
 
     @property
     def history(self) -> pd.DataFrame:

@@ -1,0 +1,71 @@
+"""Reading data as a saved model read its own, and giving each result its row's key."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from layerwise.cli.files import read
+from layerwise.data.readers import Data, Dialect, Layout, Options
+from layerwise.data.series import SeriesEncoder
+from layerwise.data.table import TableEncoder, find_column
+from layerwise.data.text import TextEncoder
+from layerwise.errors import InputError
+
+
+@dataclass(frozen=True)
+class Job:
+    model: Path
+    data: Path
+    encoding: str | None
+    decimal: str | None
+    header: bool | None
+    out: Path | None = None
+    keep: Sequence[str] = ()
+
+
+def read_for(model: Any, job: Job, target: str | None = None, needs_target: bool = False) -> Data:
+    encoder = model.encoder_
+    table = encoder.table if isinstance(encoder, SeriesEncoder | TextEncoder) else encoder
+    columns = table.columns if isinstance(table, TableEncoder) and table.named else ()
+    like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
+    guessed_id = next((c.name for type in ("id", "group") for c in columns if c.type == type), None)
+    like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
+    if vars(model).get("target_"):
+        target = target or model.target_.name
+    channels = encoder.channels if isinstance(encoder, SeriesEncoder) else ()
+    dialect = Dialect(job.encoding, job.decimal, job.header)
+    data = read(
+        job.data,
+        Options(target, needs_target, encoder.kind, dialect, like, (), table is None, channels),
+    )
+    if (
+        encoder.kind == "image"
+        and isinstance(data.X, pd.DataFrame)
+        and data.X.shape[1] != encoder.spec.size
+    ):
+        raise InputError(
+            f"{job.model} reads images, but no column of {job.data} lists image files."
+        )
+    return data
+
+
+def keyed(
+    results: pd.DataFrame, data: Data, keep: Sequence[str], how: str = "left"
+) -> pd.DataFrame:
+    """The results of every input, readable or not, after its key and the columns to keep.
+
+    Their index counts the readable inputs. With `how="right"`, only they come, in their order.
+    """
+    wanted = filter(None, (data.key, data.layout.id_column))
+    names = [
+        data.column(name) for name in wanted if find_column(name, list(data.cells)) is not None
+    ]
+    keys = data.cells[list(dict.fromkeys([*names, *map(data.column, keep)]))].reset_index(drop=True)
+    if not names and "row" not in keys:
+        keys.insert(0, "row", keys.index + 1)
+    keys = keys.rename(columns={name: f"{name}_input" for name in results})
+    return keys.join(results.set_axis(data.readable[results.index]), how=how)

@@ -1,0 +1,1 @@
+"""The mathematics behind word vectors, and behind decoding a sequence of words."""
