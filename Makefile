@@ -10,8 +10,8 @@ test: .venv/.installed
 	$(BIN)/pytest -q
 
 lint: .venv/.installed
-	$(BIN)/ruff check src tests benchmarks
-	$(BIN)/ruff format --check src tests benchmarks
+	$(BIN)/ruff check src tests benchmarks examples
+	$(BIN)/ruff format --check src tests benchmarks examples
 	$(BIN)/mypy
 
 .venv/.installed: pyproject.toml constraints.txt

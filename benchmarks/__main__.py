@@ -9,6 +9,7 @@ from benchmarks import (
     images,
     impute,
     intervals,
+    labelling,
     language,
     rbm,
     sequences,
@@ -57,6 +58,11 @@ BENCHMARKS = {
     "sst2": language.sentiment,
     "translation": language.translation,
     "transcription": language.transcription,
+    "suggest": labelling.suggested,
+    "cluster": labelling.clusters,
+    "suspects": labelling.flipped,
+    "faces": labelling.faces,
+    "pretrained": labelling.pretrained,
 }
 
 parser = argparse.ArgumentParser(

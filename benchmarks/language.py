@@ -18,8 +18,6 @@ from benchmarks.data import Dataset, folder, spoken_digits
 from benchmarks.images import fit_and_score, report
 from benchmarks.report import Protocol, header, percent, row, seconds, timed
 
-_RATES = {"skipgram": 0.025, "cbow": 0.025}  # As gensim's.
-
 
 def _row_of_vectors(name: str, vectors: Any, time: float, peer_time: float) -> None:
     import gensim
@@ -40,8 +38,8 @@ def _beside_gensim(threads: int, seed: int | None) -> float:
     corpus, times = folder("text") / "corpus.txt", {}
     lw.Word2Vec(verbose=False).fit(["compile the kernel"])
     header(f"{threads} thread(s)", "Analogies", "WordSim-353", "Time", "Speed-up")
-    for method, rate in _RATES.items():
-        settings = {"sg": method == "skipgram", "workers": threads, "alpha": rate}
+    for method in ("skipgram", "cbow"):
+        settings = {"sg": method == "skipgram", "workers": threads}
         peer, times[method] = timed(
             partial(gensim.models.Word2Vec, corpus_file=str(corpus), **settings)
         )

@@ -14,7 +14,7 @@ from sklearn.neural_network import BernoulliRBM
 import layerwise as lw
 from benchmarks.data import mnist
 from benchmarks.report import Protocol, header, row, seconds, timed
-from layerwise.training import device
+from layerwise import hardware
 
 _HIDDEN, _BATCH = 500, 128
 
@@ -83,7 +83,7 @@ def epoch(protocol: Protocol) -> None:
     X = _sampled_pixels(protocol)[0]
 
     def without_bfloat16(X: np.ndarray, epochs: int) -> None:
-        with mock.patch.object(device, "has_bfloat16", return_value=False):
+        with mock.patch.object(hardware, "has_bfloat16", return_value=False):
             _ours(X, epochs=epochs)
 
     fits: dict[str, Callable[[np.ndarray, int], Any]] = {

@@ -9,7 +9,7 @@ from torch import nn
 import layerwise as lw
 from benchmarks.data import mnist
 from benchmarks.report import Protocol, header, row, timed
-from layerwise.training import device
+from layerwise import hardware
 
 _BATCH, _ROWS = 128, 12_800
 
@@ -72,13 +72,13 @@ def step(protocol: Protocol) -> None:
     data = mnist()
     X, y = data.X[:_ROWS], data.y[:_ROWS]
     native = (
-        "bfloat16" if device.has_bfloat16(torch.device("cpu")) else "float32 (no native bfloat16)"
+        "bfloat16" if hardware.has_bfloat16(torch.device("cpu")) else "float32 (no native bfloat16)"
     )
     header("Network", "Plain PyTorch", f"layerwise, {native}", "layerwise, bfloat16 off")
     for name, make in (("MLP 784-512-512-10", _mlp), ("CNN of 32 and 64 maps", _cnn)):
         layers, network = make()
         ours = _our_step(layers, X, y)
-        with mock.patch.object(device, "has_bfloat16", return_value=False):
+        with mock.patch.object(hardware, "has_bfloat16", return_value=False):
             in_float32 = _our_step(layers, X, y)
         plain = _plain_step(network, X, y)
         row(

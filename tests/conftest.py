@@ -42,6 +42,8 @@ def cli(capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def run(*words):
+        if words[0] == "train" and "--report" not in words:  # It takes longer than a tiny fit.
+            words = (*words, "--no-report")
         monkeypatch.setattr(sys, "argv", ["layerwise", *map(str, words)])
         with pytest.raises(SystemExit) as stop:
             main()

@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 import layerwise as lw
+from layerwise import hardware
 from layerwise.data.source import TensorSource
 from layerwise.data.spec import Spec
 from layerwise.layers.base import build
@@ -158,8 +159,8 @@ def test_the_training_order_computes_the_same_function():
 
 def test_bfloat16_needs_both_the_processor_and_enough_work(monkeypatch):
     def dtype(native, work):
-        monkeypatch.setattr(device, "has_bfloat16", lambda _: native)
-        with device.precision(torch.device("cpu"), work):
+        monkeypatch.setattr(hardware, "has_bfloat16", lambda _: native)
+        with hardware.precision(torch.device("cpu"), work):
             return (torch.ones(2, 2) @ torch.ones(2, 2)).dtype
 
     assert [dtype(True, 1e9), dtype(True, 1e4), dtype(False, 1e9)] == [

@@ -64,7 +64,7 @@ def test_subsampling_is_gensims():
 def test_planted_synonyms_become_neighbours(method, seed):
     model = lw.Word2Vec(24, method=method, random_state=seed).fit(planted())
     assert all(model.most_similar(f"big{i}")[0][0] == f"large{i}" for i in range(20))
-    assert model.history_.loss.iloc[-1] < model.history_.loss.iloc[0] < 6 * np.log(2) + 0.01
+    assert model.history_.loss.iloc[-1] < model.history_.loss.iloc[0] < 16 * np.log(2) + 0.01
 
 
 def test_every_form_of_a_corpus_gives_the_same_vectors(fitted, tmp_path):

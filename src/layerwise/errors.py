@@ -1,10 +1,12 @@
 """What layerwise raises and warns, and the checks of settings that raise it."""
 
+import importlib
 import warnings
 from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import Any
 
-__all__ = ["DivergenceError", "InputError", "LayerwiseWarning", "ModelFileError"]
+__all__ = ["DivergenceError", "ExportError", "InputError", "LayerwiseWarning", "ModelFileError"]
 
 
 class InputError(ValueError):
@@ -19,12 +21,26 @@ class DivergenceError(RuntimeError):
     """Training blew up, also at lower learning rates."""
 
 
+class ExportError(RuntimeError):
+    """A network could not be written as ONNX that gives its own answers."""
+
+
 class LayerwiseWarning(UserWarning):
     """A result may not mean what it seems to."""
 
 
 def warn(message: str) -> None:
     warnings.warn(message, LayerwiseWarning, stacklevel=3)
+
+
+def extra(module: str, name: str) -> Any:
+    """A module that only the optional extra of this name installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {module}. In layerwise's folder, run: pip install '.[{name}]'"
+        ) from error
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

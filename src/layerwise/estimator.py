@@ -20,6 +20,7 @@ from layerwise.data.media import is_path
 from layerwise.data.source import Source, TensorSource, joined
 from layerwise.errors import InputError, ModelFileError, check_count
 from layerwise.files import PathLike
+from layerwise.report.record import Record
 from layerwise.training.device import device_of, output_shape
 from layerwise.training.inference import apply, by_recording
 from layerwise.training.run import HISTORY_COLUMNS, Run
@@ -69,6 +70,29 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         return pd.DataFrame(
             {"query": queried, "row": rows.ravel(), "similarity": cosines.ravel().astype(float)}
         )
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        """A notebook shows a fitted model as the short form of its report."""
+        return self._short_form if self.__sklearn_is_fitted__() else super()._repr_html_
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self._short_form()}
+
+    def _short_form(self) -> str:
+        from layerwise.report.page import short_form
+
+        return short_form(self._record())
+
+    def _record(self) -> Record:
+        estimate = vars(self).get("estimate_")
+        verdict = (
+            "" if estimate else f"It learned {self._n_features_out:,} features, and has no score."
+        )
+        expectation = estimate.in_words() if estimate else ""
+        return Record(type(self).__name__, verdict, self.notes_, self.history_, expectation)
 
     @property
     def n_features_in_(self) -> int:

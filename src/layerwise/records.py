@@ -1,6 +1,7 @@
 """Objects to JSON and arrays, and back. Only classes marked `@saved` can be named in a record."""
 
 import dataclasses
+from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -42,7 +43,7 @@ def pack(value: Any, arrays: Arrays) -> Any:
             return {"items": pack(items.tolist(), arrays), "dtype": value.dtype.str}
         case FrozenEstimator():
             return pack(value.estimator, arrays)
-        case torch.device():
+        case torch.device() | PurePath():
             return str(value)
         case np.random.RandomState() | np.random.Generator():
             return None  # The fit has drawn from it; it could not repeat that fit.

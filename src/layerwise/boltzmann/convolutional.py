@@ -37,11 +37,11 @@ class Blocks:
     def split(self, maps: Tensor) -> Tensor:
         """A block at the edge is filled up with detectors that can never be on."""
         values = maps.movedim(1, -1)
-        lengths = list(zip(values.shape[1:-1], self.sides, strict=True))
+        lengths = list(zip(map(int, values.shape[1:-1]), self.sides, strict=True))
         if any(excess := [n for length, s in reversed(lengths) for n in (0, -length % s)]):
             values = functional.pad(values, [0, 0, *excess], value=-math.inf)
         shape = [n for length, side in lengths for n in (-(-length // side), side)]
-        values = values.reshape(len(values), *shape, values.shape[-1])
+        values = values.reshape(values.shape[0], *shape, values.shape[-1])
         return values.movedim(self._inner, self._front).flatten(0, len(self.sides) - 1)
 
     def join(self, grouped: Tensor) -> Tensor:

@@ -12,7 +12,34 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from layerwise.errors import DivergenceError, InputError
+from layerwise.cli.options import (
+    DataPath,
+    Decimal,
+    Device,
+    Drop,
+    Encoding,
+    Epochs,
+    Group,
+    Header,
+    Id,
+    Keep,
+    Kind,
+    Labels,
+    Layers,
+    Metric,
+    ModelPath,
+    Output,
+    Pretrained,
+    Seed,
+    Size,
+    Target,
+    Task,
+    TimeLimit,
+    Type,
+    Unlabeled,
+    Window,
+)
+from layerwise.errors import DivergenceError, ExportError, InputError
 
 app = typer.Typer(
     help="A good model from much data and few labels. Start with: layerwise demo",
@@ -21,32 +48,6 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-
-DataPath = Annotated[
-    Path,
-    Argument(
-        metavar="DATA",
-        help="A CSV or TSV file, a .npy, .npz or IDX file, a .txt file with a text on each line, "
-        "or a folder of images, sound files, text files or CSV recordings.",
-    ),
-]
-ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]
-Output = Annotated[
-    Path | None, Option(metavar="CSV", help="Where to write; by default, standard output.")
-]
-Keep = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="A table's text encoding, if the guess is wrong.")
-]
-Decimal = Annotated[
-    str | None, Option(metavar="MARK", help="A table's decimal mark, '.' or ',', if it is unclear.")
-]
-Header = Annotated[
-    bool | None,
-    Option("--header/--no-header", help="Whether a table's first row names its columns."),
-]
 
 
 @app.command()
@@ -60,96 +61,47 @@ def demo() -> None:
 @app.command()
 def train(
     data: DataPath,
-    target: Annotated[
-        str | None,
-        Option(metavar="COLUMN", help="The column to predict. Blank cells are unlabelled."),
-    ] = None,
-    unlabeled: Annotated[
-        Path | None, Option(metavar="DATA", help="More rows, with no labels.")
-    ] = None,
+    target: Target = None,
+    unlabeled: Unlabeled = None,
     test: Annotated[
         Path | None, Option(metavar="DATA", help="Labelled rows to score the finished model on.")
     ] = None,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write.")] = Path(
         "model.safetensors"
     ),
-    layers: Annotated[
-        str,
-        Option(
-            metavar="PRESET",
-            help="A name such as mlp, cnn or dbn, or a list such as rbm:500,dense:64. "
-            "The list may start with the file of a model trained without labels.",
-        ),
-    ] = "auto",
-    kind: Annotated[
-        str, Option(metavar="NAME", help="table, image, series, audio, volume or text.")
-    ] = "auto",
-    task: Annotated[
-        str, Option(metavar="NAME", help="classify, regress, features, generate or sequence.")
-    ] = "auto",
-    metric: Annotated[
-        str,
-        Option(
-            metavar="NAME",
-            help="accuracy, balanced_accuracy, f1_macro, roc_auc, average_precision; "
-            "r2, rmse, mae.",
-        ),
-    ] = "auto",
-    id: Annotated[
-        str | None, Option(metavar="COLUMN", help="The column that names each row.")
-    ] = None,
-    drop: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Leave this column out. Repeatable.")
-    ] = None,
-    type: Annotated[
-        list[str] | None,
-        Option(
-            metavar="COLUMN=TYPE",
-            help="number, category, date, date-dmy, date-mdy, text or path. Repeatable.",
-        ),
-    ] = None,
-    size: Annotated[
-        int | None,
-        Option(
-            metavar="PIXELS", help="The working side of images; by default their own, up to 64."
-        ),
-    ] = None,
-    window: Annotated[
-        float | None,
-        Option(
-            metavar="N", help="Cut recordings into windows of N steps, or of N seconds of sound."
-        ),
-    ] = None,
-    group: Annotated[
-        str | None,
-        Option(
-            metavar="COLUMN|PATTERN",
-            help="Who or what each row comes from, so that the estimate holds for new ones: "
-            "a column, or a regular expression for that part of a file's path.",
-        ),
-    ] = None,
-    epochs: Annotated[
-        int | None, Option(metavar="N", help="Passes over the data; by default chosen from it.")
-    ] = None,
-    time_limit: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="For the fit; reading and baselines come on top."),
-    ] = None,
+    labels: Labels = None,
+    layers: Layers = "auto",
+    pretrained: Pretrained = None,
+    kind: Kind = "auto",
+    task: Task = "auto",
+    metric: Metric = "auto",
+    id: Id = None,
+    drop: Drop = None,
+    type: Type = None,
+    size: Size = None,
+    window: Window = None,
+    group: Group = None,
+    epochs: Epochs = None,
+    time_limit: TimeLimit = None,
     unroll: Annotated[
         bool,
         Option("--unroll", help="When learning features, tune them as one deep autoencoder."),
     ] = False,
-    seed: Annotated[int | None, Option(metavar="N", help="Makes the run repeatable.")] = None,
-    device: Annotated[str, Option(metavar="NAME", help="cpu or cuda.")] = "auto",
+    report: Annotated[bool, Option(help="Write an HTML page beside the model.")] = True,
+    report_data: Annotated[bool, Option(help="Show some of the rows on that page.")] = True,
+    seed: Seed = None,
+    device: Device = "auto",
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
 ) -> None:
     """Fit a model, and say whether it beats a shallow one."""
     arguments = dict(locals())
-    from layerwise.cli.train import Request, run
+    from layerwise.cli.request import Request
+    from layerwise.cli.train import run
 
-    run(Request(**arguments))
+    own = [arguments.pop(name) for name in ("out", "unroll", "report", "report_data")]
+    run(Request(**arguments), *own)
 
 
 @app.command()
@@ -248,6 +200,126 @@ def similar(
 
 
 @app.command()
+def suggest(
+    model: ModelPath,
+    data: DataPath,
+    count: Annotated[int, Option("--count", "-n", metavar="N", min=1, help="How many.")] = 50,
+    labels: Labels = None,
+    out: Output = None,
+    keep: Keep = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+) -> None:
+    """List the rows most worth labelling next, as CSV with a blank column to fill in."""
+    from layerwise.cli import labelling
+    from layerwise.cli.reading import Job
+
+    job = Job(model, data, encoding, decimal, header, out, keep or [])
+    labelling.suggest(job, count, labels or [])
+
+
+@app.command()
+def cluster(
+    model: ModelPath,
+    data: DataPath,
+    count: Annotated[
+        int | None,
+        Option(
+            "--count", "-n", "-k", metavar="N", min=1, help="How many groups; by default, a guess."
+        ),
+    ] = None,
+    out: Output = None,
+    keep: Keep = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+) -> None:
+    """Sort rows into groups by their learned features, with a sheet of pictures for each."""
+    from layerwise.cli import labelling
+    from layerwise.cli.reading import Job
+
+    labelling.cluster(Job(model, data, encoding, decimal, header, out, keep or []), count)
+
+
+@app.command()
+def compare(
+    data: DataPath,
+    target: Target = None,
+    unlabeled: Unlabeled = None,
+    counts: Annotated[
+        str | None, Option(metavar="N,N", help="How many labels to try; by default, three counts.")
+    ] = None,
+    depths: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Try 1 to N sigmoid layers instead, with and without pre-training.",
+        ),
+    ] = None,
+    repeats: Annotated[int, Option(metavar="N", min=1, help="Draws of the labels.")] = 3,
+    plot: Annotated[Path, Option(metavar="PNG", help="Where to draw it.")] = Path("compare.png"),
+    out: Annotated[Path | None, Option(metavar="CSV", help="Also write the table.")] = None,
+    layers: Layers = "auto",
+    pretrained: Pretrained = None,
+    kind: Kind = "auto",
+    task: Task = "auto",
+    metric: Metric = "auto",
+    id: Id = None,
+    drop: Drop = None,
+    type: Type = None,
+    size: Size = None,
+    window: Window = None,
+    group: Group = None,
+    epochs: Epochs = None,
+    time_limit: TimeLimit = None,
+    seed: Seed = None,
+    device: Device = "auto",
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+) -> None:
+    """Score shallow models and the network, with and without pre-training, as labels grow."""
+    arguments = dict(locals())
+    from layerwise.cli.request import Request
+    from layerwise.cli.study import run_compare
+
+    own = [arguments.pop(name) for name in ("counts", "depths", "repeats", "plot", "out")]
+    run_compare(Request(**arguments), *own)
+
+
+@app.command()
+def inspect(
+    model: ModelPath,
+    data: Annotated[
+        Path | None, Argument(metavar="[DATA]", help="Rows to measure values and gradients on.")
+    ] = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    header: Header = None,
+) -> None:
+    """Print a model's operations, and flag dead units and vanishing gradients."""
+    from layerwise.cli.reading import Job
+    from layerwise.cli.study import run_inspect
+
+    run_inspect(model, Job(model, data, encoding, decimal, header) if data else None)
+
+
+@app.command()
+def export(
+    model: ModelPath,
+    out: Annotated[
+        Path | None, Option(metavar="ONNX", help="Where to write; by default, beside the model.")
+    ] = None,
+) -> None:
+    """Write a classifier or a regressor as ONNX, checked against ONNX Runtime."""
+    from layerwise.cli.study import run_export
+
+    run_export(model, out)
+
+
+@app.command()
 def sample(
     model: ModelPath,
     count: Annotated[
@@ -283,7 +355,7 @@ def main() -> None:
         warnings.showwarning = show_warning
         try:
             app(prog_name="layerwise")
-        except (InputError, DivergenceError) as error:
+        except (InputError, DivergenceError, ExportError) as error:
             sys.exit(f"Error: {error}")
         except OSError as error:
             where = f"{os.fsdecode(error.filename)}: " if error.filename else ""

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from layerwise.cli.display import show_comparison, show_recall
+from layerwise.cli.display import comparison_table, show, show_recall
 from layerwise.cli.files import tell
 from layerwise.data.targets import Quantity, given_labels
-from layerwise.models import Classifier, Regressor
+from layerwise.models import Classifier, Regressor, flow_graph
 from layerwise.models.baselines import try_baselines, with_test_set
 from layerwise.models.estimate import estimate
 from layerwise.models.supervised import Trial
 from layerwise.models.verdict import verdict
+from layerwise.report.record import Table
 
 
 def fit(
@@ -25,13 +26,17 @@ def fit(
     return trial
 
 
-def compare(model: Classifier | Regressor, trial: Trial, test: tuple[Any, Any] | None) -> None:
-    """A test set, if there is one, settles the verdict."""
+def compare(
+    model: Classifier | Regressor, trial: Trial, test: tuple[Any, Any] | None
+) -> tuple[list[Table], str]:
+    """Prints its tables and its verdict, which a test set settles if there is one."""
     tell("Trying shallow models on the same labels")
     ours, target = model.estimate_, model.target_
     decode = target.decode if isinstance(target, Quantity) else np.asarray
-    baselines = try_baselines(*trial, ours.metric, decode)
-    show_comparison(f"Expected on new data, by {ours.method}", ours, baselines)
+    baselines = try_baselines(trial.problem, trial.fitted.split, ours.metric, decode)
+    depth = flow_graph(model).depth
+    tables = [comparison_table(f"Expected on new data, by {ours.method}", ours, baselines, depth)]
+    show(tables[0])
     if test is not None:
         X, y = test
         predictions, rows = model._predictions(X, y)
@@ -40,8 +45,10 @@ def compare(model: Classifier | Regressor, trial: Trial, test: tuple[Any, Any] |
         labels = torch.tensor(target.encode(given_labels(y)[1]))
         problem, split = with_test_set(trial.problem, source, positions[rows], labels)
         baselines = try_baselines(problem, split, ours.metric, decode)
-        show_comparison(f"On the {len(rows):,} test rows", ours, baselines)
+        tables.append(comparison_table(f"On the {len(rows):,} test rows", ours, baselines, depth))
+        show(tables[1])
     if isinstance(model, Classifier):
         recalls = {"layerwise": ours.recall} | {b.name: b.estimate.recall for b in baselines[1:]}
         show_recall(model.classes_.tolist(), recalls)
-    print(f"\n{verdict(ours, baselines)}")
+    print(f"\n{(outcome := verdict(ours, baselines))}")
+    return tables, outcome

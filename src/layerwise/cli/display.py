@@ -4,30 +4,62 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from rich.console import Console
 from rich.table import Table
 
 from layerwise.language.scores import SEQUENCE_METRICS
 from layerwise.models.baselines import Baseline
 from layerwise.models.estimate import Estimate
-from layerwise.models.metrics import METRICS
+from layerwise.models.metrics import METRICS, formatted, in_words
+from layerwise.report import record
 
 _SHOWN_CLASSES = 30
 
 
-def show_comparison(title: str, ours: Estimate, baselines: Sequence[Baseline]) -> None:
-    def row(name: str, result: Estimate) -> list[str]:
+def comparison_table(
+    title: str, ours: Estimate, baselines: Sequence[Baseline], depth: int | None = None
+) -> record.Table:
+    def row(name: str, result: Estimate, depth: int | None) -> list[str]:
         score, low, high = (
-            _score(ours.metric, value) for value in (result.score, result.low, result.high)
+            formatted(ours.metric, v) for v in (result.score, result.low, result.high)
         )
-        return [name, score, f"{low} to {high}"]
+        return [name, score, f"{low} to {high}", *([] if depth is None else [str(depth)])]
 
-    print(f"\n{title}:")
-    names = [
-        b.name + (f" (on {b.subsampled_to:,} labels)" if b.subsampled_to else "") for b in baselines
+    rows = [row("layerwise", ours, depth)] + [
+        row(
+            b.name + (f" (on {b.subsampled_to:,} labels)" if b.subsampled_to else ""),
+            b.estimate,
+            b.depth,
+        )
+        for b in baselines
     ]
-    rows = [row("layerwise", ours), *map(row, names, (b.estimate for b in baselines))]
-    _table(["model", _words(ours.metric), "90% interval"], rows)
+    return record.Table(
+        title, ["model", in_words(ours.metric), "90% interval", "depth"][: len(rows[0])], rows
+    )
+
+
+def show(table: record.Table) -> None:
+    print(f"\n{table.title}:")
+    _table(table.header, table.rows)
+
+
+def show_contest(table: pd.DataFrame) -> None:
+    """Of `compare`."""
+    metric, cells = table.metric[0], table.drop(columns="metric")
+    for name in ("score", "spread"):
+        cells[name] = [formatted(metric, value) for value in cells[name]]
+    cells = cells.map(
+        lambda cell: (
+            f"{cell:.2g}"
+            if isinstance(cell, float) and cell < 10
+            else f"{cell:,.0f}"
+            if not isinstance(cell, str)
+            else cell
+        )
+    )
+    cells.insert(0, "model", cells.pop("model"))
+    _table(list(cells.rename(columns={"score": in_words(metric)})), cells.to_numpy().tolist())
 
 
 def show_recall(classes: Sequence[Any], recalls: Mapping[str, Sequence[float]]) -> None:
@@ -42,7 +74,10 @@ def show_recall(classes: Sequence[Any], recalls: Mapping[str, Sequence[float]]) 
     )
     _table(
         ["class", *recalls],
-        [[str(classes[i]), *(_score("accuracy", r[i]) for r in recalls.values())] for i in shown],
+        [
+            [str(classes[i]), *(formatted("accuracy", r[i]) for r in recalls.values())]
+            for i in shown
+        ],
     )
 
 
@@ -51,7 +86,7 @@ def show_scores(title: str, scores: dict[str, Any]) -> None:
     _table(
         None,
         [
-            [_words(name), _score(name, scores[name])]
+            [in_words(name), formatted(name, scores[name])]
             for name in (*METRICS, *SEQUENCE_METRICS)
             if name in scores
         ],
@@ -60,30 +95,7 @@ def show_scores(title: str, scores: dict[str, Any]) -> None:
         show_recall(list(scores["recall"]), {"recall": list(scores["recall"].values())})
 
 
-def _words(metric: str) -> str:
-    return {
-        "r2": "R2",
-        "rmse": "RMSE",
-        "mae": "MAE",
-        "roc_auc": "ROC AUC",
-        "f1_macro": "macro F1",
-        "bleu": "BLEU",
-        "wer": "word error rate",
-        "exact": "exactly right",
-    }.get(metric, metric.replace("_", " "))
-
-
-def _score(metric: str, value: float | None) -> str:
-    if value is None or math.isnan(value):
-        return "-"
-    if metric == "bleu":
-        return f"{value:.1f}"
-    if metric.endswith("accuracy") or metric in SEQUENCE_METRICS:
-        return f"{value:.1%}"
-    return f"{value:.3f}" if METRICS[metric].higher_is_better else f"{value:,.5g}"
-
-
-def _table(header: list[str] | None, rows: list[list[str]]) -> None:
+def _table(header: Sequence[str] | None, rows: Sequence[Sequence[str]]) -> None:
     table = Table(box=None, show_header=header is not None, padding=(0, 0, 0, 2))
     for position, name in enumerate(header or rows[0]):
         table.add_column(name, justify="right" if position else "left", overflow="fold")

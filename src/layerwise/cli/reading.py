@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from layerwise.cli.files import read
+from layerwise.data.pretrained import PretrainedEncoder
 from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.series import SeriesEncoder
 from layerwise.data.table import TableEncoder, find_column
@@ -29,6 +30,7 @@ class Job:
 
 def read_for(model: Any, job: Job, target: str | None = None, needs_target: bool = False) -> Data:
     encoder = model.encoder_
+    encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
     table = encoder.table if isinstance(encoder, SeriesEncoder | TextEncoder) else encoder
     columns = table.columns if isinstance(table, TableEncoder) and table.named else ()
     like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))

@@ -1,192 +1,121 @@
 """`layerwise train`."""
 
-import dataclasses
-import re
-from dataclasses import dataclass
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from layerwise.cli import use
 from layerwise.cli.contest import compare, fit
-from layerwise.cli.display import show_comparison, show_scores
-from layerwise.cli.files import about, check_output, read, tell
-from layerwise.data import cells
-from layerwise.data.columns import UNUSED_TYPES, guess_group, learn_column
-from layerwise.data.media import kind_of_file
-from layerwise.data.readers import Data, Dialect, Layout, Options
-from layerwise.data.table import TableEncoder, find_column
+from layerwise.cli.display import comparison_table, show, show_scores
+from layerwise.cli.files import about, check_output, tell
+from layerwise.cli.reporting import Report, page_beside
+from layerwise.cli.request import Prepared, Request, are_quantities, prepare
+from layerwise.data.readers import Data
 from layerwise.data.targets import Classes, given_labels
-from layerwise.errors import InputError, check_choice, listing
-from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack, load
+from layerwise.errors import InputError
+from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack
 from layerwise.models.layered import Layered
 
-_MOST_CLASSES_AS_NUMBERS = 20
+
+def run(request: Request, out: Path, unroll: bool, report: bool, report_data: bool) -> None:
+    check_output(out, request.inputs)
+    if report:
+        check_output(page_beside(out), request.inputs)
+        if page_beside(out) == out:
+            raise InputError(f"The report would take the place of {out}: end it in .safetensors.")
+    with _keeping_warnings() as warned:
+        job = prepare(request)
+        model = _model(request, job, unroll)
+        X, y, trial = job.data.X, job.data.y, None
+        with about(request.data, request.unlabeled):
+            if isinstance(model, Classifier | Regressor):
+                trial = fit(model, X, use.labels_for(model, job.data), job.more, job.groups)
+            elif isinstance(model, Seq2Seq):
+                model.fit(X, y)
+            else:
+                model.fit(X, y, job.more)
+    _save(model, job.data, out)
+    page = Report(model, job.data, request.data, out, report_data, warned)
+    if trial is None:
+        _conclude(model, request, job, out)
+        if report:
+            page.write_other()
+        return
+    with about(request.test):
+        test = (job.test.X, use.labels_for(model, job.test)) if job.test else None
+        outcome = compare(model, trial, test)
+    if report:
+        page.write_supervised(trial, *outcome)
 
 
-@dataclass(frozen=True)
-class Request:
-    data: Path
-    target: str | None
-    unlabeled: Path | None
-    test: Path | None
-    out: Path
-    layers: str
-    kind: str
-    task: str
-    metric: str
-    id: str | None
-    drop: list[str] | None
-    type: list[str] | None
-    size: int | None
-    window: float | None
-    group: str | None
-    epochs: int | None
-    time_limit: float | None
-    unroll: bool
-    seed: int | None
-    device: str
-    encoding: str | None
-    decimal: str | None
-    header: bool | None
-
-
-def run(request: Request) -> None:
-    check_choice(
-        "--task", request.task, ("auto", "classify", "regress", "features", "generate", "sequence")
-    )
-    bottom = Path(request.layers.split(",")[0].strip())
-    check_output(request.out, (request.data, request.unlabeled, request.test, bottom))
-    types = _types(request)
-    data, more, test = _read_all(request, types)
-    with about(request.data):
-        types = {data.column(name): type for name, type in types.items()}
-        task = _task(request, data)
-        if task == "generate" and data.y is not None and data.y.isna().all():
-            data.y = data.numeric_y = None
-        groups = _groups(request.group, data, types)
-    if test and (task == "features" or (task == "generate" and data.y is None)):
+def _model(request: Request, job: Prepared, unroll: bool) -> Any:
+    """Refuses, before any training, what does not go with the task."""
+    task, data, settings = job.task, job.data, job.settings
+    if job.test and (task == "features" or data.y is None):
         raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
-    if request.unroll and task != "features":
+    if job.test:
+        with about(request.data):
+            classes = Classes.learn(given_labels(data.y)[1]) if task == "classify" else None
+        with about(request.test):
+            use.check_labels(job.test.y, classes)
+    if task == "features":
+        return Stack(unroll=unroll, **settings)
+    if unroll:
         raise InputError("--unroll is for learning features: add --task features.")
-    settings: dict[str, Any] = {
-        "layers": request.layers,
-        "kind": "text" if isinstance(data.X, pd.Series) else request.kind,
-        "types": types if types and isinstance(data.X, pd.DataFrame) else None,
-        "size": request.size,
-        "epochs": request.epochs,
-        "time_limit": request.time_limit,
-        "device": request.device,
-        "random_state": request.seed,
-        "verbose": True,
-    }
     if task == "sequence":
         if request.size or request.window or request.unlabeled or request.metric != "auto":
-            raise InputError(
-                "--size, --window, --unlabeled and --metric are not for --task sequence."
-            )
-        del settings["size"]
-        _answer(Seq2Seq(**settings), request, data, test)
-        return
+            raise InputError("--size, --window, --unlabeled and --metric are not for sequences.")
+        return Seq2Seq(**settings)
+    if task != "generate":
+        return (Classifier if task == "classify" else Regressor)(metric=request.metric, **settings)
     if request.window is not None:
-        if task == "generate":
-            raise InputError("--window is not for --task generate, which models whole rows.")
-        settings["window"] = int(request.window) if request.window.is_integer() else request.window
-    if task == "features":
-        with about(request.data, request.unlabeled):
-            stack = Stack(unroll=request.unroll, **settings).fit(data.X, X_unlabeled=more)
-        _save(stack, data, request.out)
-        command = f"layerwise embed {request.out} {request.data}"
-        print(f"Learned {stack._n_features_out:,} features. To write them: {command}")
-        if stack.encoder_.kind == "text":
-            print(
-                f"To search by meaning: layerwise similar {request.out} WORDS --in {request.data}"
-            )
-        return
-    if task == "generate":
-        _generate(DBN(**settings), request, data, more, test)
-        return
-    _check_bottom(bottom, request.target)
-    model = (Classifier if task == "classify" else Regressor)(metric=request.metric, **settings)
-    y = use.labels_for(model, data)
-    if test:
-        with about(request.data):
-            classes = Classes.learn(given_labels(y)[1]) if task == "classify" else None
-        with about(request.test):
-            use.check_labels(test.y, classes)
-    with about(request.data, request.unlabeled):
-        trial = fit(model, data.X, y, more, groups)
-    _save(model, data, request.out)
-    with about(request.test):
-        compare(model, trial, (test.X, use.labels_for(model, test)) if test else None)
-
-
-def _check_bottom(path: Path, target: str | None) -> None:
-    encoder = load(path).encoder_ if target and path.suffix == ".safetensors" else None
-    columns = encoder.columns if isinstance(encoder, TableEncoder) else ()
-    if (
-        target
-        and find_column(target, [c.name for c in columns if c.type not in UNUSED_TYPES]) is not None
-    ):
-        raise InputError(
-            f"{path} has the target as a feature: train it again with --drop {target}."
-        )
-
-
-def _generate(model: DBN, request: Request, data: Data, more: Any, test: Data | None) -> None:
+        raise InputError("--window is not for --task generate, which models whole rows.")
     labels = data.y if data.numeric_y is None else data.numeric_y
-    if labels is not None and not request.data.is_dir() and _are_quantities(labels):
+    if labels is not None and not request.data.is_dir() and are_quantities(labels):
         raise InputError(
             f"The labels of {request.data} are numbers, but a DBN's are classes. "
             "Leave out --target, and that column is generated like any other."
         )
-    with about(request.data, request.unlabeled):
-        model.fit(data.X, data.y, more)
-    _save(model, data, request.out)
-    if test:
+    return DBN(**settings)
+
+
+def _conclude(model: Stack | DBN | Seq2Seq, request: Request, job: Prepared, out: Path) -> None:
+    if isinstance(model, Stack):
+        command = f"layerwise embed {out} {request.data}"
+        print(f"Learned {model._n_features_out:,} features. To write them: {command}")
+        if model.encoder_.kind == "text":
+            print(f"To search by meaning: layerwise similar {out} WORDS --in {request.data}")
+        return
+    if isinstance(model, Seq2Seq):
+        show(
+            comparison_table(
+                f"Expected on new data, by {model.estimate_.method}", model.estimate_, []
+            )
+        )
+    if job.test:
         with about(request.test):
-            show_scores(f"On {request.test}", use.scores(model, test))
-    print(f"To draw from the model: layerwise sample {request.out}")
+            show_scores(f"On {request.test}", use.scores(model, job.test))
+    if isinstance(model, DBN):
+        print(f"To draw from the model: layerwise sample {out}")
 
 
-def _answer(model: Seq2Seq, request: Request, data: Data, test: Data | None) -> None:
-    if test:
-        with about(request.test):
-            use.check_labels(test.y, None)
-    with about(request.data):
-        model.fit(data.X, data.y)
-    _save(model, data, request.out)
-    show_comparison(f"Expected on new data, by {model.estimate_.method}", model.estimate_, [])
-    if test:
-        with about(request.test):
-            show_scores(f"\nOn {request.test}", use.scores(model, test))
+@contextmanager
+def _keeping_warnings() -> Iterator[list[str]]:
+    """They are still shown as they come."""
+    kept: list[str] = []
+    show_warning = warnings.showwarning
 
+    def keep(message: Any, *details: Any, **options: Any) -> None:
+        kept.append(str(message))
+        show_warning(message, *details, **options)
 
-def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data | None]:
-    """The training data, any unlabelled rows, and any test data, read alike."""
-    path_column = next((name for name, type in types.items() if type == "path"), None)
-    options = Options(
-        target=request.target,
-        kind=request.kind,
-        dialect=Dialect(request.encoding, request.decimal, request.header),
-        like=Layout(path_column=path_column, id_column=request.id),
-        without=[path for path in (request.unlabeled, request.test) if path],
-    )
-    data = read(request.data, options)
-    if request.target and not data.layout.names:
-        raise InputError(f"--target names a table's column, but {request.data} is not a table.")
-    kind = kind_of_file(data.X[0]) if isinstance(data.X, list) else None
-    kind = "text" if isinstance(data.X, pd.Series) else kind
-    options = dataclasses.replace(
-        options, like=data.layout, without=(), kind=kind or options.kind, reads_files=bool(kind)
-    )
-    more = (
-        request.unlabeled
-        and read(request.unlabeled, dataclasses.replace(options, needs_target=False)).X
-    )
-    return data, more, read(request.test, options) if request.test else None
+    warnings.showwarning = keep
+    try:
+        yield kept
+    finally:
+        warnings.showwarning = show_warning
 
 
 def _save(model: Layered, data: Data, path: Path) -> None:
@@ -194,93 +123,3 @@ def _save(model: Layered, data: Data, path: Path) -> None:
     model.layout_ = data.layout
     model.save(path)
     tell(f"Saved the model as {path}" + ", in place of the file that was there" * replaced)
-
-
-def _types(request: Request) -> dict[str, str]:
-    types = dict.fromkeys(request.drop or (), "drop") | ({request.id: "id"} if request.id else {})
-    for word in request.type or ():
-        name, equals, type = word.rpartition("=")
-        if not equals:
-            raise InputError(f"--type needs COLUMN=TYPE, such as zip=category; got {word!r}.")
-        types[name] = type.strip()
-    return types
-
-
-def _groups(name: str | None, data: Data, types: dict[str, str]) -> pd.Series | None:
-    """Each readable row's group. A table's column of groups is marked as no feature in `types`."""
-    if name is None:
-        # A table of features finds its own groups. One that lists files is not passed on.
-        name = _group_column(data, types) if data.key else None
-        if name is None:
-            return None
-        tell(f"Column {name!r} gives the groups")
-    if not data.key or find_column(name, list(data.cells)) is not None:
-        types[data.column(name)] = "group"
-        return data.cells[data.column(name)].iloc[data.readable]
-    try:
-        pattern = re.compile(name)
-    except re.error as error:
-        raise InputError(
-            f"--group {name!r} is no column, and no regular expression ({error})."
-        ) from None
-    paths = [Path(path).as_posix() for path in data.cells[data.key].iloc[data.readable]]
-    matches = [pattern.search(path) for path in paths]
-    if None in matches:
-        raise InputError(
-            f"--group {name!r} is no column, and does not match {paths[matches.index(None)]}."
-        )
-    groups = pd.Series([match.group(min(1, pattern.groups)) for match in matches if match])
-    tell(f"Groups: {listing(groups.unique(), 12)}")
-    return groups
-
-
-def _group_column(data: Data, types: dict[str, str]) -> str | None:
-    names = list(data.cells)
-    typed = {names.index(name): type for name, type in types.items()}
-    if data.y is not None and data.y.name in names:
-        typed[names.index(data.y.name)] = "drop"
-    marked = [name for name, type in types.items() if type == "group"]
-    repeated = [
-        name for name, type in types.items() if type == "id" and not data.cells[name].is_unique
-    ]
-    guessed = [names[position] for position in guess_group(data.cells, names, typed)]
-    return next(iter(marked + repeated + guessed), None)
-
-
-def _task(request: Request, data: Data) -> str:
-    labels = data.y if data.numeric_y is None else data.numeric_y
-    if request.task in ("features", "generate"):
-        return request.task
-    if labels is None or labels.isna().all():
-        hint = (
-            " Name the column to predict with --target."
-            if isinstance(data.X, pd.DataFrame) and labels is None
-            else ""
-        )
-        if request.task != "auto":
-            raise InputError(f"--task {request.task} needs labels, and there are none.{hint}")
-        tell(f"There are no labels, so only features are learned.{hint}")
-        return "features"
-    if request.task != "auto":
-        return request.task
-    task = "regress" if not request.data.is_dir() and _are_quantities(labels) else "classify"
-    if task == "classify" and learn_column("", labels, None, False).type == "text":
-        task = "sequence" if labels.nunique() > labels.count() / 2 else task
-    tell(f"Task: {task} (--task overrides this)")
-    return task
-
-
-def _are_quantities(labels: pd.Series) -> bool:
-    """Fractions are; so are many whole numbers, unless they look like codes or numbered classes."""
-    codes, words = cells.factorize(labels)
-    values = cells.numbers(words)
-    values = values[np.isfinite(values)]
-    if len(values) <= max(2, 0.8 * len(words)) or cells.are_codes(words):
-        return False
-    if (values != np.round(values)).any():
-        return True
-    counts = np.bincount(codes[codes >= 0])
-    is_numbering = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
-    if len(values) <= _MOST_CLASSES_AS_NUMBERS:
-        return not is_numbering and counts.mean() < 2
-    return not is_numbering or counts.mean() < 2 or counts.max() > 10 * counts.min()

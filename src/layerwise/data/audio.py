@@ -15,7 +15,7 @@ from layerwise.records import saved
 
 # A band's value is 0 at this many decibels below the clip's peak, and rises by 1 every `UNIT`.
 MIDDLE, UNIT, FLOOR = 30.0, 15.0, 60.0
-_SILENCE = 1e-12
+SILENCE = 1e-12
 _HIGHEST_RATE = 16_000
 _LONG_SECONDS, _WINDOW_SECONDS = 12, 4
 
@@ -61,7 +61,7 @@ class AudioEncoder(SequenceEncoder):
 
     def _features(self, path: Any) -> np.ndarray:
         power = sound.mel_power(sound.read_sound(path, self.rate), self.rate)
-        peak = max(float(power.max()), _SILENCE)
+        peak = max(float(power.max()), SILENCE)
         bands = (10 * np.log10(power / peak + 10 ** (-FLOOR / 10)) + MIDDLE) / UNIT
         level = np.full((len(bands), 1), (10 * np.log10(peak) + MIDDLE) / (2 * UNIT))
         return np.hstack([bands, level], dtype=np.float32)

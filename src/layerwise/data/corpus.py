@@ -143,7 +143,7 @@ class _Numbering(dict[str, bytes], ABC):
         block, end, look_up = bytearray(), array("i", [END]).tobytes(), self.__getitem__
         for position, document in enumerate(documents):
             if type(document) is not str:
-                document = _text_or_words(document, position)
+                document = text_or_words(document, position)
             if isinstance(document, str):
                 block += b"".join(map(look_up, self.chunks(document)))
             else:
@@ -188,7 +188,7 @@ def _as_one_chunk(text: str) -> list[str]:
     return [" ".join(text.split())]
 
 
-def _text_or_words(document: Any, position: int) -> str | list[str]:
+def text_or_words(document: Any, position: int) -> str | list[str]:
     if isinstance(document, str):
         return document
     if isinstance(document, os.PathLike):

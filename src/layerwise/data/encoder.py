@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
+from layerwise.data.hub import Origin
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
@@ -35,6 +36,7 @@ class Reading:
     flat_is_series: bool = False  # For a convolution on its own, which cannot read a table.
     wants_steps: bool = False  # For recurrent layers, which cannot read images.
     text: TextRule = "never"
+    pretrained: Origin | None = None
     by_character: bool = False
     expects_new_words: bool = False  # If so, words that come once are unknown in training too.
     encoder: "Encoder | None" = None  # Of a fitted bottom: it leaves nothing to be guessed.

@@ -19,7 +19,7 @@ from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count
 from layerwise.records import saved
 
-LARGEST_GUESSED_SIDE = 64
+_LARGEST_GUESSED_SIDE = 64
 _SURVEYED = 256  # Images that are looked at to choose the stored form.
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 _DEEP_PER_BYTE = 257  # 65,535 / 255
@@ -38,9 +38,11 @@ class ImageEncoder(Encoder):
     given_shape: tuple[int, ...]  # Of one row, if training was on one array; else empty.
 
     @classmethod
-    def learn(cls, parts: Sequence[Any], reading: Reading) -> "ImageEncoder":
+    def learn(
+        cls, parts: Sequence[Any], reading: Reading, largest: int = _LARGEST_GUESSED_SIDE
+    ) -> "ImageEncoder":
         check_count("size", reading.size, optional=True)
-        side = reading.size or LARGEST_GUESSED_SIDE
+        side = reading.size or largest
         seen = [pixels for part in parts for pixels in _survey(part, side)]
         dtypes = {_stored_type(pixels.values.dtype) for pixels in seen}
         dtype = next(name for name in ("float32", "uint16", "uint8") if name in dtypes)

@@ -14,8 +14,10 @@ from scipy import sparse
 
 from layerwise.data.audio import AudioEncoder
 from layerwise.data.encoder import Encoder, Reading
+from layerwise.data.hub import backbone
 from layerwise.data.image import ImageEncoder
 from layerwise.data.media import NOUNS, is_path, kind_of_file
+from layerwise.data.pretrained import PretrainedEncoder
 from layerwise.data.series import SeriesEncoder
 from layerwise.data.table import TableEncoder
 from layerwise.data.text import TextEncoder
@@ -134,6 +136,13 @@ def _look_like_series(data: Any) -> bool:
 def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list[str]]:
     """One encoder for all the parts, such as labelled and unlabelled rows; and notes on it."""
     check_choice("kind", reading.kind, ("auto", *KINDS))
+    if reading.pretrained:
+        kind = backbone(reading.pretrained).kind
+        if reading.kind not in ("auto", kind):
+            raise InputError(
+                f"{reading.pretrained.name} reads {kind} data, not {reading.kind} data."
+            )
+        return PretrainedEncoder.learn([for_kind(part, kind) for part in parts], reading), []
     kind, notes = "text" if (reading.kind, reading.text) == ("auto", "always") else reading.kind, []
     if kind == "auto":
         kind, other = guess_kind(plain(parts[0]))
@@ -166,7 +175,11 @@ def _of_table_or_its_text(parts: Sequence[Any], reading: Reading) -> Encoder:
 def for_kind(data: Any, kind: str) -> Any:
     data = plain(data, kind)
     given = _first_kind(data) if isinstance(data, list) else None
-    if given and kind not in (given, "text") and (given != "text" or kind == "table"):
+    if (
+        given
+        and kind not in (given, "text")
+        and (given != "text" or kind == "table" or " " in str(data[0]))
+    ):
         nouns = "texts" if given == "text" else NOUNS[given]
         raise InputError(f"This needs {kind} data, but these are {nouns}.")
     if kind == "text" and not isinstance(data, list | pd.DataFrame):

@@ -81,6 +81,11 @@ class RaggedSource(Source):
             recordings,
         )
 
+    def subset(self, rows: Tensor) -> Source:
+        owners = None if self.recordings is None else self.recordings[rows.cpu()]
+        rows = rows.to(self.starts.device)
+        return RaggedSource(self.steps, self.starts[rows], self.lengths[rows], owners)
+
     def _owners(self) -> Tensor:
         return torch.arange(len(self)) if self.recordings is None else self.recordings
 
@@ -105,7 +110,7 @@ def padding(values: Tensor) -> Tensor | None:
     if values.ndim != 3:
         return None
     mask = values[:, :1].isnan()
-    return mask if mask[:, 0, -1].any() else None
+    return mask if torch.jit.is_tracing() or mask[:, 0, -1].any() else None
 
 
 def lengths_of(values: Tensor) -> Tensor:

@@ -83,6 +83,13 @@ class Data:
     def readable(self) -> np.ndarray:
         return np.delete(np.arange(len(self.cells)), list(self.unreadable))
 
+    def name_of(self, position: int) -> str:
+        """How the user would find one of the readable rows."""
+        row = self.readable[position]
+        if self.key:
+            return Path(self.cells[self.key].iloc[row]).name
+        return f"line {self.cells.index[row]}" if self.cells.index.name else f"row {row + 1}"
+
     def column(self, name: str) -> str:
         """The table's own spelling of a column's name."""
         if (position := find_column(name, list(self.cells.columns))) is None:
@@ -180,11 +187,11 @@ def _array_data(path: Path) -> Data:
         )
     labels = None if y is None else pd.Series(y.ravel())
     if y is not None and y.dtype.kind in "SU":
-        labels = _labels(pd.Series(y.ravel().astype(str), dtype=object))
+        labels = clean_labels(pd.Series(y.ravel().astype(str), dtype=object))
     return Data(X, labels, pd.DataFrame(index=range(len(X))))
 
 
-def _labels(column: pd.Series) -> pd.Series:
+def clean_labels(column: pd.Series) -> pd.Series:
     """Blanks become NaN, and "1.0" joins "1" if both occur."""
     column = column.str.strip()
     spellings = set(column.unique())
@@ -215,7 +222,7 @@ def _table_data(path: Path, options: Options) -> Data:
     target = options.target
     if target is not None and (options.needs_target or find_column(target, list(X)) is not None):
         name = data.column(target)
-        data.y = _labels(frame[name])
+        data.y = clean_labels(frame[name])
         data.numeric_y = X.pop(name).mask(data.y.isna())
     if like.path_column and find_column(like.path_column, list(X)) is not None:
         data.key = data.column(like.path_column)

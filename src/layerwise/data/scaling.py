@@ -8,7 +8,7 @@ from layerwise.data.encoder import ScalingRule
 from layerwise.data.intensity import is_ink
 from layerwise.records import saved
 
-_LINEAR_RANGE = 4.0  # Beyond this many standard deviations, values grow by their logarithm.
+LINEAR_RANGE = 4.0  # Beyond this many standard deviations, values grow by their logarithm.
 _SAMPLE_VALUES = 2**21
 
 
@@ -27,7 +27,7 @@ class Scaling:
 
     @property
     def _linear_range(self) -> float:
-        return _LINEAR_RANGE if self.compresses else np.inf
+        return LINEAR_RANGE if self.compresses else np.inf
 
     @classmethod
     def learn(cls, values: np.ndarray, rule: ScalingRule) -> "Scaling":
@@ -94,7 +94,7 @@ class Scaling:
             part = (values[start : start + step] - self.center) * gain
             far = np.abs(part) > self._linear_range
             part[far] = np.sign(part[far]) * (
-                _LINEAR_RANGE + np.log1p(np.abs(part[far]) - _LINEAR_RANGE)
+                LINEAR_RANGE + np.log1p(np.abs(part[far]) - LINEAR_RANGE)
             )
             scaled[start : start + step] = np.where(np.isnan(part), self.fill, part)
         return scaled

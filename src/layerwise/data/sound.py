@@ -37,13 +37,20 @@ def read_sound(path: Any, rate: int | None = None) -> np.ndarray:
 
 def mel_power(samples: np.ndarray, rate: int) -> np.ndarray:
     """`(frames, bands)`: the power in each band of each Hann-windowed frame."""
-    size, hop = round(FRAME_SECONDS * rate), round(HOP_SECONDS * rate)
+    (hop, window), bank = framing(rate), mel_bank(rate)
+    size = len(window)
     samples = np.pad(samples - samples.mean(), (size // 2, size - size // 2))
-    frames, window = sliding_window_view(samples, size)[::hop], np.hanning(size + 1)[:-1]
-    bank, window = mel_bank(rate), (window / window.sum()).astype(np.float32)
+    frames = sliding_window_view(samples, size)[::hop]
     chunks = np.split(frames, range(4096, len(frames), 4096))
     spectra = (np.abs(fft.rfft(chunk * window, 2 * len(bank) - 2)) ** 2 for chunk in chunks)
     return np.concatenate([spectrum @ bank for spectrum in spectra])
+
+
+@functools.cache
+def framing(rate: int) -> tuple[int, np.ndarray]:
+    """The samples from one frame to the next, and a frame's window."""
+    window = np.hanning(round(FRAME_SECONDS * rate) + 1)[:-1]
+    return round(HOP_SECONDS * rate), (window / window.sum()).astype(np.float32)
 
 
 @functools.cache

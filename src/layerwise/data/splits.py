@@ -2,7 +2,9 @@
 
 import math
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -68,15 +70,23 @@ def copy_groups(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
     """
     if 0 < math.prod(block.levels for block in spec.blocks) <= 4 * len(rows):
         return np.arange(len(rows))
-    size = 512 if spec.size < 4096 else 32
-    chunks = (chunk.contiguous().cpu().numpy() for chunk in source.chunks(rows, size))
-    arrays = (row[~np.isnan(row)] if spec.ragged else row for chunk in chunks for row in chunk)
     is_windowed = source.recordings is not None
     keys = [
         -1 - i if is_windowed and not np.ptp(row) else zlib.crc32(row)
-        for i, row in enumerate(arrays)
+        for i, row in enumerate(_arrays(source, rows, spec))
     ]
     return pd.factorize(np.array(keys))[0]
+
+
+def fingerprints(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
+    """A checksum of each row."""
+    return np.fromiter(map(zlib.crc32, _arrays(source, rows, spec)), np.uint32)
+
+
+def _arrays(source: Source, rows: Tensor, spec: Spec) -> Iterator[Any]:
+    size = 512 if spec.size < 4096 else 32
+    chunks = (chunk.contiguous().cpu().numpy() for chunk in source.chunks(rows, size))
+    return (row[~np.isnan(row)] if spec.ragged else row for chunk in chunks for row in chunk)
 
 
 def cross_validation(labels: np.ndarray, kin: Kinship, n_folds: int, seed: int) -> Split:

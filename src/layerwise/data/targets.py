@@ -110,6 +110,9 @@ class Classes(Target):
         ]
         return np.array(found, np.int64)[codes]
 
+    def decode(self, classes: np.ndarray) -> np.ndarray:
+        return self.values[classes]
+
     def weights(self, class_weight: Any) -> np.ndarray:
         """Each class's weight, scaled so that the mean over the labels is 1."""
         if isinstance(class_weight, Mapping):

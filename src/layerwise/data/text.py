@@ -42,19 +42,25 @@ class TextEncoder(Encoder):
     reads_files: bool = False  # Whether a string may be a file's name.
 
     @classmethod
+    def reader(
+        cls, parts: Sequence[Any], reading: Reading, table: TableEncoder | None = None
+    ) -> "TextEncoder":
+        """One that finds the `documents`, but knows no words yet."""
+        if table is None and isinstance(parts[0], pd.DataFrame):
+            table = _table_with_text([p for p in parts if isinstance(p, pd.DataFrame)], reading)
+        return cls(Vocabulary(()), 1, table, not table and all(map(_names_a_file, parts[0])))
+
+    @classmethod
     def learn(
         cls, parts: Sequence[Any], reading: Reading, table: TableEncoder | None = None
     ) -> "TextEncoder":
-        if table is None and isinstance(parts[0], pd.DataFrame):
-            table = _table_with_text([p for p in parts if isinstance(p, pd.DataFrame)], reading)
-        reads_files = not table and all(map(_names_a_file, parts[0]))
-        reader = cls(Vocabulary(()), 1, table, reads_files)
+        reader = cls.reader(parts, reading, table)
         documents = chain.from_iterable(map(reader.documents, parts))
         corpus = Corpus.read(documents, reading.by_character)
         least = _LEAST_USES_IN_A_TABLE if reader.beside else 1 + reading.expects_new_words
         vocabulary = corpus.vocabulary(corpus.usual_min_count(least), _MOST_WORDS)[0]
         vocabulary = dataclasses.replace(vocabulary, stands_in=True)
-        return cls(vocabulary, corpus.typical_length, table, reads_files)
+        return cls(vocabulary, corpus.typical_length, reader.table, reader.reads_files)
 
     @property
     def beside(self) -> Spec | None:

@@ -22,7 +22,7 @@ def nearest_words(
     rows = [row_of(vocabulary, word) for word in (*positive, *negative)]
     if not rows:
         raise InputError("Name at least one word.")
-    signs = np.repeat(np.float32([1, -1]), [len(positive), len(negative)])
+    signs = np.repeat(np.array([1, -1], np.float32), [len(positive), len(negative)])
     query = normalize(signs[None] @ normalize(vectors[rows]))[0]
     cosines = vectors @ query / np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-12)
     order = np.argsort(-cosines, kind="stable")[: count + len(rows)]

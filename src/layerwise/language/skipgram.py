@@ -58,7 +58,7 @@ def contrast(
     gains: np.ndarray,
     step: np.ndarray,
     lanes: Lanes,
-) -> float:
+) -> np.float32:
     """Descend the loss of telling the first of the targets from the others, given an input row.
 
     The outputs are moved, and the input's own move is left in `step`. Returns the loss.
@@ -131,7 +131,7 @@ def learn_stretch(
     targets, gains = np.empty(negatives + 1, np.uint32), np.empty(negatives + 1, np.float32)
     mean, step = np.empty((1, width), np.float32), np.empty(width, np.float32)
     context = np.empty(2 * window, np.uint32)
-    total, guesses = 0.0, 0
+    total, guesses = np.float64(0), 0
     drawn = np.empty((len(words) + _AHEAD, negatives), np.uint32)
     for place in range(len(drawn)):
         for k in range(negatives):

@@ -53,7 +53,7 @@ def learn_vectors(
     inputs, outputs = _aligned_zeros(2, len(counts), skipgram.LANE * len(lanes))
     inputs[1:, : recipe.size] = random.uniform(-1, 1, (len(counts) - 1, recipe.size)) / recipe.size
     chances = (keep_chances(counts, recipe.subsample) * 2**32).astype(np.uint64)
-    tables = numbers, chances, skipgram.alias_table(counts**_NOISE_POWER), inputs, outputs
+    noise = skipgram.alias_table(counts**_NOISE_POWER)
     size = max(1000, min(_STRETCH, len(stream) // _LEAST_STRETCHES))
     starts = np.arange(0, len(stream), size)
 
@@ -63,7 +63,8 @@ def learn_vectors(
             return 0.0, 0
         rate = recipe.learning_rate * max(1 - progress, 1e-3)
         settings = recipe.window, recipe.negatives, recipe.is_cbow, rate, seed, lanes
-        return skipgram.learn_stretch(stream[start : start + size], *tables, *settings)
+        stretch = stream[start : start + size]
+        return skipgram.learn_stretch(stretch, numbers, chances, noise, inputs, outputs, *settings)
 
     # Threads update the tables without locks, so that their result depends on their timing.
     with ThreadPoolExecutor(1 if stage.run.is_seeded else torch.get_num_threads()) as pool:

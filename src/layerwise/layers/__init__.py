@@ -7,6 +7,7 @@ from layerwise.layers.conv_autoencoder import ConvAutoencoder
 from layerwise.layers.conv_rbm import ConvRBM
 from layerwise.layers.dense import Dense
 from layerwise.layers.pool import Pool
+from layerwise.layers.pretrained import Pretrained
 from layerwise.layers.rbm import RBM
 from layerwise.layers.recurrent import GRU, LSTM, RNN
 from layerwise.layers.sparse_coding import SparseCoding
@@ -24,6 +25,7 @@ __all__ = [
     "ConvRBM",
     "Dense",
     "Pool",
+    "Pretrained",
     "SparseCoding",
     "Word2Vec",
 ]

@@ -93,8 +93,12 @@ class UnsupervisedLayer(Layer, Model):
         return self._apply(X, self._up_to())
 
     def _start(self, parts: list[Any], run: Run) -> tuple[Encoder, Source, nn.Sequential]:
-        is_flat = getattr(parts[0], "ndim", None) == 2  # Then it is a transformer like any other.
-        reading = Reading(
+        encoder, source, _ = read(parts, self._reading(parts[0]), run)
+        return encoder, source, build([self], encoder.spec)[0].to(run.device)
+
+    def _reading(self, X: Any) -> Reading:
+        is_flat = getattr(X, "ndim", None) == 2  # Then it is a transformer like any other.
+        return Reading(
             self.kind,
             scaling=self.scaling_alone or self.scaling,
             cuts_windows=False,
@@ -102,8 +106,6 @@ class UnsupervisedLayer(Layer, Model):
             wants_steps=self.lengths == "any",
             flat_is_series=self.convolves or self.lengths != "one",
         )
-        encoder, source, _ = read(parts, reading, run)
-        return encoder, source, build([self], encoder.spec)[0].to(run.device)
 
     def _new_network(self) -> nn.Sequential:
         return nn.Sequential(self.build(self.encoder_.spec)[0])

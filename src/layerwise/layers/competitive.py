@@ -7,10 +7,10 @@ from torch.nn import functional
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import check_count
+from layerwise.hardware import precision
 from layerwise.layers.base import UnsupervisedLayer
 from layerwise.layers.pool import Pool
 from layerwise.records import saved
-from layerwise.training.device import precision
 from layerwise.training.run import RandomState, Stage
 from layerwise.training.window import Window
 

@@ -52,7 +52,7 @@ class _Subsampling(nn.Module):
         self.bias = nn.Parameter(torch.zeros(maps))
 
     def forward(self, maps: Tensor) -> Tensor:
-        sums = functional.avg_pool2d(maps, 2, divisor_override=1)
+        sums = 4 * functional.avg_pool2d(maps, 2)
         return sums * self.gain[:, None, None] + self.bias[:, None, None]
 
 

@@ -80,6 +80,8 @@ class MotifModule(Costed):
         self.multiplications = self.kernels.numel() * steps
 
     def raw(self, values: Tensor) -> Tensor:
+        if torch.jit.is_tracing():
+            return self._features(values)
         size = max(1, _RESPONSES // (self.kernels.shape[1] * values.shape[2]))
         with torch.autocast(values.device.type, enabled=False):
             return torch.cat([self._features(rows) for rows in values.float().split(size)])

@@ -147,7 +147,7 @@ class Recurrence(Costed):
         lengths = lengths_of(values)
         states = [self.run(i, inputs) for i, inputs in enumerate(self.inputs(values))]
         if not self.sequences:
-            rows = torch.arange(len(values), device=values.device)
+            rows = torch.arange(values.shape[0], device=values.device)
             return self.dropout(torch.cat([part[lengths - 1, rows] for part in states], dim=1))
         states[1:] = [_reversed(part, lengths) for part in states[1:]]
         outputs = self.dropout(torch.cat(states, dim=2)).permute(1, 2, 0)
@@ -185,7 +185,9 @@ class NextStep(Objective):
 
 def _reversed(steps: Tensor, lengths: Tensor) -> Tensor:
     """Of `(steps, rows, channels)`: each row back to front, with its padding still behind it."""
-    places = (lengths - 1 - torch.arange(len(steps), device=steps.device)[:, None]) % len(steps)
+    places = (
+        lengths - 1 - torch.arange(steps.shape[0], device=steps.device)[:, None]
+    ) % steps.shape[0]
     return steps.gather(0, places[..., None].expand_as(steps))
 
 

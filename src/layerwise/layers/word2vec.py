@@ -28,8 +28,8 @@ from layerwise.training.noise import Dropout
 from layerwise.training.run import RandomState, Run, Stage
 from layerwise.training.steps import over_steps
 
-_USUAL_WORDS, _LEAST_EPOCHS, _MOST_EPOCHS = 2e8, 3, 30
-_RATES = {"skipgram": 0.025, "cbow": 0.05}
+_USUAL_WORDS, _LEAST_EPOCHS, _MOST_EPOCHS = 1.3e8, 3, 30
+_PLENTY_OF_WORDS = 1e6
 
 
 @saved
@@ -44,8 +44,9 @@ class Word2Vec(UnsupervisedLayer):
     ----------
     n_components : int
         The size of a vector.
-    method : {"skipgram", "cbow"}
-        Whether each neighbour predicts the word, or their mean does.
+    method : {"auto", "skipgram", "cbow"}
+        Whether each neighbour predicts the word, or their mean does. "auto" is the quicker "cbow"
+        from a million words.
     window : int
         How far a neighbour may be. Each use of a word draws its own reach, up to this.
     negatives : int
@@ -56,8 +57,10 @@ class Word2Vec(UnsupervisedLayer):
     min_count : int or None
         Rarer words get no vector. `None` is 1 for a small corpus, and 5 from six million words.
         In a list of layers, the model chooses the words.
-    epochs, learning_rate : number or None
-        `None` chooses from the data and the method. The rate falls evenly to zero.
+    epochs : int or None
+        `None` is from 30 for a small corpus down to 3 for a large one.
+    learning_rate : float
+        At the start. It falls evenly to zero.
     dropout : float
         Share of the outputs that are dropped while fine-tuning.
     random_state : int or None
@@ -75,15 +78,15 @@ class Word2Vec(UnsupervisedLayer):
 
     def __init__(
         self,
-        n_components: int = 100,
+        n_components: int = 256,
         *,
-        method: str = "skipgram",
-        window: int = 5,
-        negatives: int = 5,
+        method: str = "auto",
+        window: int = 7,
+        negatives: int = 15,
         subsample: float | None = None,
         min_count: int | None = None,
         epochs: int | None = None,
-        learning_rate: float | None = None,
+        learning_rate: float = 0.03,
         dropout: float = 0.0,
         device: str = "auto",
         random_state: RandomState = None,
@@ -114,7 +117,7 @@ class Word2Vec(UnsupervisedLayer):
         """Learn from the texts of `X`. `y` is ignored."""
         self._check()
         if isinstance(X, pd.DataFrame):
-            X = TextEncoder.learn([X], Reading()).documents(X)
+            X = TextEncoder.reader([X], Reading()).documents(X)
         with Run(self.random_state, self.device, verbose=self.verbose) as run:
             with run.stage("read the text"):
                 corpus = Corpus.read(documents_in(X))
@@ -205,12 +208,12 @@ class Word2Vec(UnsupervisedLayer):
         usual = min(_MOST_EPOCHS, max(_LEAST_EPOCHS, round(_USUAL_WORDS / len(stream))))
         recipe = Recipe(
             self.n_components,
-            self.method == "cbow",
+            self.method == "cbow" or (self.method == "auto" and len(stream) > _PLENTY_OF_WORDS),
             self.window,
             self.negatives,
             self.subsample,
             self.epochs or usual,
-            self.learning_rate or _RATES[self.method],
+            self.learning_rate,
         )
         vectors = learn_vectors(stream, numbers, np.append(0, counts), recipe, stage)
         module.weight.data.copy_(torch.from_numpy(vectors))
@@ -220,10 +223,10 @@ class Word2Vec(UnsupervisedLayer):
             check_count(name, getattr(self, name))
         check_count("min_count", self.min_count, optional=True)
         check_count("epochs", self.epochs, optional=True)
-        check_choice("method", self.method, _RATES)
+        check_choice("method", self.method, ("auto", "skipgram", "cbow"))
         check_fraction("subsample", self.subsample or 0)
         check_fraction("dropout", self.dropout)
-        check_positive("learning_rate", self.learning_rate)
+        check_positive("learning_rate", self.learning_rate or 0)
 
 
 class WordVectors(Costed):

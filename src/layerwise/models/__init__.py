@@ -1,10 +1,27 @@
 """The estimators that users fit, and the three stages that they go through."""
 
 from layerwise.estimator import load
+from layerwise.models.classifier import Classifier
+from layerwise.models.comparing import compare
 from layerwise.models.dbn import DBN
 from layerwise.models.estimate import Estimate
+from layerwise.models.flow import FlowGraph
+from layerwise.models.inspecting import flow_graph
+from layerwise.models.regressor import Regressor
 from layerwise.models.seq2seq import Seq2Seq
 from layerwise.models.stack import Stack
-from layerwise.models.supervised import Classifier, Regressor
+from layerwise.models.verifier import Verifier
 
-__all__ = ["DBN", "Classifier", "Estimate", "Regressor", "Seq2Seq", "Stack", "load"]
+__all__ = [
+    "DBN",
+    "Classifier",
+    "Estimate",
+    "FlowGraph",
+    "Regressor",
+    "Seq2Seq",
+    "Stack",
+    "Verifier",
+    "compare",
+    "flow_graph",
+    "load",
+]

@@ -35,7 +35,8 @@ def fit_bag(problem: Problem, split: Split, vectors: Tensor | None = None) -> Fi
     if vectors is not None:
         learners.append(_through(vectors, module, problem))
     targets = problem.as_matrix(problem.labels).numpy(force=True)
-    judge, mixed = Judge(problem), []
+    judge = Judge(problem)
+    mixed: list[Tensor] = []
     for learner in learners:
         parts = _cross_validated(learner, features, targets, split.fold)
         own = [torch.tensor(p, dtype=torch.float32, device=problem.offset.device) for p in parts]

@@ -1,6 +1,7 @@
 """Shallow models, scored on the same labels and the same split as the network."""
 
 import dataclasses
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,6 +41,14 @@ class Baseline:
     name: str
     estimate: Estimate
     subsampled_to: int | None  # Its number of labels, if that was below the network's.
+    seconds: float  # Of one setting.
+
+    @property
+    def depth(self) -> int:
+        """Kernels, or the leaves of trees, are one layer; and their weighted sum is another."""
+        return (
+            1 if "regression" in self.name else 0 if self.name in ("mean", "majority class") else 2
+        )
 
 
 def try_baselines(
@@ -78,11 +87,13 @@ def try_baselines(
     offered, baselines = max(len(rows) for rows, _ in folds), []
     for name, most, settings, X in _entrants(problem, metric):
         most = min(most, len(y) if sparse.issparse(X) else _VALUES // X.shape[1]) or len(y)
+        start = time.perf_counter()
         estimates = [
             score(model, X, most) for model in settings[: None if offered <= _TUNED_ROWS else 1]
         ]
         best = max(estimates, key=lambda result: sign * result.score)
-        baselines.append(Baseline(name, best, most if offered > most else None))
+        seconds = (time.perf_counter() - start) / len(estimates)
+        baselines.append(Baseline(name, best, most if offered > most else None, seconds))
     return baselines
 
 
@@ -179,7 +190,7 @@ def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]
                 ],
             ),
         ]
-    return candidates[:-1] if problem.is_spatial else candidates
+    return candidates[:-1] if problem.is_perceptual else candidates
 
 
 def _features(problem: Problem) -> np.ndarray:

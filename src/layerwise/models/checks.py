@@ -37,7 +37,7 @@ def separability(problem: Problem) -> float:
 
 def warn_of_leaks(problem: Problem) -> None:
     """Warn of any column that by itself gives the target away."""
-    if problem.is_spatial or len(problem.labeled) < 20:
+    if problem.is_perceptual or len(problem.labeled) < 20:
         return
     step = max(1, len(problem.labeled) // 2000)
     values = problem.source.take(problem.labeled[::step]).values.cpu().numpy()

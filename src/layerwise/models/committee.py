@@ -12,11 +12,11 @@ from torch import Tensor, nn
 
 from layerwise.data.source import Batch
 from layerwise.data.splits import Split
+from layerwise.hardware import precision
 from layerwise.layers.committee import MemberLinear, Members
 from layerwise.models.blend import Judge
 from layerwise.models.problem import Problem
 from layerwise.models.tuning import train_while_it_helps
-from layerwise.training.device import precision
 from layerwise.training.inference import chunk_rows
 from layerwise.training.loop import train
 from layerwise.training.objective import Objective
@@ -105,7 +105,7 @@ def train_committee(
             with run.stage("fine-tune", name, reserve=reserve) as stage:
                 train(votes, problem.source, problem.labeled, plan, stage)
         scores.append(votes.held_out())
-    mix = judge.mix(*scores)
+    mix = judge.mix(scores[0], scores[1])
     with torch.no_grad():
         weights = [
             mix.first * linear.output.weight.mean(0),

@@ -34,6 +34,8 @@ from layerwise.records import saved
 from layerwise.training.device import device_of
 from layerwise.training.run import RandomState, Run
 
+_SAMPLING_STEPS = 200
+
 
 def _may_have_labels(model: "DBN") -> bool:
     if vars(model).get("target_", True) is None:
@@ -144,25 +146,27 @@ class DBN(Layered, Generative, Reconstructing):
         predictions = self._predictions(X, y)[0]
         return float(np.mean(predictions.truth == predictions.predicted))
 
-    def sample(self, n: int = 1, label: Any = None, steps: int = 200) -> Any:
+    def sample(self, n: int = 1, label: Any = None, steps: int = _SAMPLING_STEPS) -> Any:
         """New rows: the top takes Gibbs steps from noise, and its state passed down.
 
         `label` is one class for all the rows, or a list with a class for each.
         """
         check_count("n", n)
         check_count("steps", steps)
+        return self._rows([self._drawn(n, label, steps)], drawn=True)
+
+    def _drawn(self, n: int, label: Any, steps: int = _SAMPLING_STEPS) -> Tensor:
         top, lower = self._top, self._lower
         with self._sampling():
             state = top.starts(n, None if label is None else self._classes_of(label, n))
             is_feature = torch.arange(state.shape[1], device=state.device) < top.n_features
             state = top.machine.gibbs(state, steps, free=is_feature)
             if not lower:
-                return self._rows([top.machine.redrawn(state)[:, : top.n_features]], drawn=True)
+                return top.machine.redrawn(state)[:, : top.n_features]
             hidden, (bottom, *middle) = state[:, : top.n_features], lower
             for layer in reversed(middle):
                 hidden = layer.dream(hidden)
-            values = bottom.visible.draw(bottom.visible_input(hidden), bottom.log_variance)
-            return self._rows([values], drawn=True)
+            return bottom.visible.draw(bottom.visible_input(hidden), bottom.log_variance)
 
     def log_partition(self, runs: int = 100, steps: int = 10_000) -> LogPartition:
         """Of the top, as for `RBM`."""

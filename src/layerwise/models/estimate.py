@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from layerwise.data.splits import Split
-from layerwise.models.metrics import METRICS, Predictions, class_counts, recalls
+from layerwise.models.metrics import (
+    METRICS,
+    Predictions,
+    class_counts,
+    formatted,
+    in_words,
+    recalls,
+)
 from layerwise.records import saved
 
 _Z = 1.645
@@ -33,6 +40,16 @@ class Estimate:
     n_labels: int  # How many held-out labels it rests on.
     recall: tuple[float, ...] = ()  # In the order of `classes_`; NaN where none was held out.
     is_floor: bool = False  # What was scored is weaker than the model, which may do far better.
+
+    def in_words(self) -> str:
+        if np.isnan(self.score):
+            return "The labels are too few for an estimate."
+        low, score, high = (formatted(self.metric, v) for v in (self.low, self.score, self.high))
+        least = "at least " * self.is_floor
+        return (
+            f"On rows like the labelled ones, expect {in_words(self.metric)} of {least}{score}; "
+            f"the 90% interval is {low} to {high}."
+        )
 
     def __str__(self) -> str:
         low, score, high = (f"{value:.4g}" for value in (self.low, self.score, self.high))

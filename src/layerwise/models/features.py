@@ -6,9 +6,10 @@ from torch.nn import functional
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.hardware import precision
 from layerwise.layers.kernel import rooted
 from layerwise.training.augment import augment
-from layerwise.training.device import multiplications, precision
+from layerwise.training.device import multiplications
 from layerwise.training.inference import apply, chunk_rows
 from layerwise.training.steps import Flat
 

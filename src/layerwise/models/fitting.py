@@ -8,6 +8,7 @@ import numpy as np
 from layerwise.data import splits
 from layerwise.errors import listing
 from layerwise.layers.committee import Committee, Members
+from layerwise.layers.sphere import Sphere
 from layerwise.models import mixed, presets
 from layerwise.models.bag_fit import fit_bag
 from layerwise.models.blend import Judge
@@ -44,11 +45,20 @@ def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> F
     if problem.spec.beside:
         return _fit_parts(problem, plan, settings, run)
     fit = _Fit(problem, plan, settings, run)
+    return dataclasses.replace(_follow_course(fit), changes=tuple(fit.changes))
+
+
+def _follow_course(fit: "_Fit") -> Fitted:
+    problem, settings = fit.problem, fit.settings
+    if settings.margin:
+        return fit.with_hold_out()
     if problem.spec.words and settings.layers == "auto":
         return fit.with_bag()
     if fit.layers and isinstance(fit.layers[-1], Committee):
         return fit.as_committee(fit.layers[-1])
     few = PROBE_ROWS if problem.spec.kind == "series" else _FEW_LABELS
+    if problem.spec.kind == "features" and len(problem.labeled) < few:
+        return fit.over_frozen_features()
     if problem.spec.kind == "audio" and problem.has_classes and fit.may_spread:
         few = _SPARE_LABELS * problem.n_outputs  # Fixed features say little of what it will reach.
     if settings.is_automatic and len(problem.labeled) < few:
@@ -59,7 +69,7 @@ def fit_network(problem: Problem, plan: Plan, settings: Settings, run: Run) -> F
 def _fit_parts(problem: Problem, plan: Plan, settings: Settings, run: Run) -> Fitted:
     """The user's layers read the text. The other columns get what `auto` gives a table."""
     with run.sharing(0.4):
-        plain = dataclasses.replace(settings, layers="auto", spread=False, augment=False)
+        plain = dataclasses.replace(settings, layers="auto", spread=False, augment=False, margin=0)
         columns = fit_network(mixed.columns_of(problem), Plan("auto"), plain, run)
     words = fit_network(mixed.words_of(problem), plan, settings, run)
     columns, words = (
@@ -76,13 +86,16 @@ class _Fit:
     def __init__(self, problem: Problem, plan: Plan, settings: Settings, run: Run) -> None:
         self.problem, self.settings, self.run = problem, settings, run
         self.named_changes = settings.named_changes(problem)
+        self.changes: list[str] = []
         self.labels = problem.labels.cpu().numpy()
         self.kin = problem.kinship()
         self.seed = run.derived_seed("split")
 
         rows, labels = len(problem.source), len(self.labels)
-        size = presets.Size(problem.spec, rows, labels, work_left(run), settings.epochs)
-        self.layers = plan.layers(size)
+        size = presets.Size(
+            problem.spec, rows, labels, work_left(run), settings.epochs, bool(settings.margin)
+        )
+        self.layers = plan.layers(size) + [Sphere()] * bool(settings.margin)
         run.note(f"Layers: {listing([*(layer.title for layer in self.layers), 'output'], 30)}")
         self.network, self.specs = with_output(self.layers, problem.spec, problem.n_outputs)
         output_of(self.network.to(run.device)).bias.data.copy_(problem.offset)
@@ -154,14 +167,30 @@ class _Fit:
         with self.run.stage("fit the fixed features"):
             partner = Partner.learn(self.survey, problem, split.fold, tuner.changes)
         learn_beside(tuner, pool, partner.opinion)
-        held_out = adopt_estimate(self.network, problem, pool, partner.opinion.held_out)
+        adopt_estimate(self.network, problem, pool, partner.opinion.held_out)  # Weighs its vote.
         layers, network = partner.joined_to(self.layers, self.network, problem.offset)
+        held_out = adopt_estimate(network, problem, pool, partner.opinion.held_out)
         return Fitted(layers, network, split, held_out, method)
+
+    def over_frozen_features(self) -> Fitted:
+        """What little is left to learn, a shallow model of the same features can stand for."""
+        problem, pool = self.problem, self.survey.pool
+        split = splits.cross_validation(self.labels, self.kin, _FOLDS, self.seed)
+        tuner, first = self._tuner(problem), self.survey.probe(problem, split.fold)
+        if (teacher := self._teacher(problem, split.fold, first)) is None:
+            tuner.spend(1.0, "fine-tune")
+        else:
+            learn_from_graph(tuner, self.survey, teacher)
+        held_out = adopt_estimate(self.network, problem, pool, (teacher or first).held_out)
+        return Fitted(
+            self.layers, self.network, split, held_out, _OVER_FIXED_FEATURES.format(split.n_folds)
+        )
 
     def with_hold_out(self) -> Fitted:
         """The network is scored on a hold-out, and then learns from that too unless it is small."""
         count = len(self.labels)
         fraction = min(max(0.1 * count, min(0.25 * count, 300)), 2000) / count
+        fraction = min(fraction, 0.05) if self.settings.margin else fraction  # Classes are small.
         split = splits.hold_out(self.labels, self.kin, fraction, self.seed)
         trains = ~split.scored | split.scored.all()  # Rows that are all alike cannot be split.
         problem, held = self.problem.keeping(trains), self.problem.keeping(split.scored)
@@ -229,4 +258,5 @@ class _Fit:
             changes = self.survey.harmless(problem, worth_testing(problem.spec, epochs))
             found = listing(changes) or "none"
             self.run.note(f"Augmentation that the labels show to be harmless: {found}")
+        self.changes = changes
         return Tuner(self.network, problem, self.settings, changes, self.run, held, top_up)

@@ -11,6 +11,7 @@ from layerwise.training.device import product
 NEIGHBOURS = 10
 _BLOCK_VALUES = 7 * 2**20
 _LEAST_SOLVER_STEPS = 40
+_FILTER_ROUNDS, _FILTER_DEGREE = 4, 30
 
 
 def nearest(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -75,6 +76,25 @@ class Graph:
             previous, error = error, residual.square().sum(0)
             direction = torch.addcmul(residual, direction, error / (previous + 1e-30))
         return solution * self._scale
+
+    def slowest_modes(self, count: int) -> tuple[Tensor, Tensor]:
+        """The normalised Laplacian's smallest eigenvalues and their vectors.
+
+        By subspace iteration with a Chebyshev filter, which also copes with a graph in pieces.
+        """
+        size = len(self._scale)
+        basis = torch.randn(size, min(size, 2 * count + 8), device=self._scale.device)
+        edge = 0.8  # The filter damps the adjacency's eigenvalues from -1 up to this.
+        for _ in range(_FILTER_ROUNDS):
+            gain, shift = 2 / (edge + 1), (1 - edge) / (edge + 1)
+            before, basis = basis, self._multiply(basis) * gain + shift * basis
+            for _ in range(min(_FILTER_DEGREE, int(4 / (1 - edge) ** 0.5))):
+                following = self._multiply(basis).mul_(2 * gain).add_(basis, alpha=2 * shift)
+                before, basis = basis, following.sub_(before)
+            basis = torch.linalg.qr(basis).Q.contiguous()
+            values, turns = torch.linalg.eigh(basis.T @ self._multiply(basis))
+            basis, edge = basis @ turns.flip(1), min(0.995, max(0.0, float(values[0])))
+        return 1 - values.flip(0)[:count], basis[:, :count]
 
     def _multiply(self, values: Tensor) -> Tensor:
         # A weighted bag of rows is a sparse product, threaded, on any device.

@@ -8,12 +8,12 @@ from torch import nn
 
 from layerwise.data.readers import Layout
 from layerwise.errors import InputError
-from layerwise.estimator import Model
 from layerwise.layers.base import Layer
+from layerwise.models.exploring import Exploring
 from layerwise.models.plan import Layers, cloned
 
 
-class Layered(Model):
+class Layered(Exploring):
     layers: Layers
     layers_: list[Layer]
     layout_: Layout  # Set by the command line, for reading later files as it read the first.
@@ -24,6 +24,10 @@ class Layered(Model):
     def transform(self, X: Any, layer: int = -1) -> np.ndarray:
         """The features of one of `layers_`, counted from 0 or from the end, a row each."""
         return self._apply(X, self._up_to(layer))
+
+    def _landscape(self) -> nn.Module | None:
+        # Learned features of a table lose more of its columns' own distances than they add.
+        return None if self.encoder_.kind == "table" and self.layers == "auto" else self._up_to()
 
     def _up_to(self, layer: int = -1) -> nn.Module:
         check_is_fitted(self)

@@ -83,6 +83,11 @@ def _r2(p: Predictions) -> float:
     return 1 - _squared_error(p) / variance if (variance := float(p.truth.var())) else np.nan
 
 
+_WORDS = {
+    "r2": "R2", "rmse": "RMSE", "mae": "MAE", "roc_auc": "ROC AUC", "f1_macro": "macro F1",
+    "bleu": "BLEU", "wer": "word error rate", "exact": "exactly right",
+}  # fmt: skip
+
 # Plain NumPy, since an interval calls a metric hundreds of times.
 METRICS = {
     "accuracy": Metric(lambda p: float((p.truth == p.predicted).mean()), True),
@@ -96,6 +101,18 @@ METRICS = {
         lambda p: float(np.abs(p.truth - p.predicted).mean()), False, (0.0, np.inf), False
     ),
 }
+
+
+def in_words(metric: str) -> str:
+    return _WORDS.get(metric, metric.replace("_", " "))
+
+
+def formatted(metric: str, value: float | None) -> str:
+    if value is None or np.isnan(value):
+        return "-"
+    if metric.endswith("accuracy") or metric in ("wer", "exact"):
+        return f"{value:.1%}"
+    return format(value, {"bleu": ".1f", "rmse": ",.5g", "mae": ",.5g"}.get(metric, ".3f"))
 
 
 def metric_names(for_classes: bool) -> list[str]:

@@ -4,6 +4,7 @@ import dataclasses
 from typing import cast
 
 import numpy as np
+import torch
 from torch import nn
 
 from layerwise.data import splits
@@ -48,6 +49,9 @@ def text_helps(problem: Problem) -> bool:
     probe = Probe(columns.apply(nn.Identity()), columns.as_matrix(columns.labels))
     first = probe.out_of_fold(split.fold[tested])
     first *= columns.score_scale(first)
-    judge, second = Judge(columns), fit_bag(words_of(problem), split).held_out[tested]
+    judge, second = (
+        Judge(columns),
+        fit_bag(words_of(problem), split).held_out[torch.from_numpy(tested)],
+    )
     gain = judge.calibrate(first)[1] - judge.mix(first, second).surprise
     return gain > _CONVINCING + _CONVINCING_PER_LABEL * tested.sum()

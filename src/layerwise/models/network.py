@@ -1,5 +1,6 @@
 """A list of layers as one torch network, and stage 1: learning them from the bottom up."""
 
+import copy
 from collections.abc import Sequence
 from typing import cast
 
@@ -84,10 +85,22 @@ def pretrain(
     reserve = run.seconds_beyond(share)
     for done, (position, layer) in enumerate(learners):
         title, spec = f"{position + 1} {layer.title}", specs[position]
+        key = repr(
+            (specs[0].kind, [(type(own), own.get_params()) for own in layers[: position + 1]])
+        )
+        if run.pretraining and key in run.pretraining:
+            network[: position + 1].load_state_dict(run.pretraining[key][0])
+            run.charge(run.pretraining[key][1])
+            continue
         with run.stage("pre-train", title, 1 / (len(learners) - done), reserve) as stage:
             below = source
             if position:
                 lower = network[:position]
                 below = outputs_of(lower, source, specs[0], spec, run, layer.rereads_rows)
             layer.learn(network[position], below, spec, stage)
+        if run.pretraining is not None:
+            run.pretraining[key] = (
+                copy.deepcopy(network[: position + 1].state_dict()),
+                stage.elapsed,
+            )
     network.eval()

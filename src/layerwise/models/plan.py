@@ -18,6 +18,7 @@ from layerwise.errors import InputError, listing
 from layerwise.estimator import Model, load
 from layerwise.layers.base import Layer, build
 from layerwise.layers.gist import Gist
+from layerwise.layers.pretrained import Pretrained
 from layerwise.layers.recurrent import Recurrent
 from layerwise.layers.word2vec import Word2Vec
 from layerwise.models.presets import PRESETS, Size
@@ -93,6 +94,7 @@ class Plan:
             lengths=first.lengths,
             wants_steps=is_recurrent,
             text=text,
+            pretrained=first.origin() if isinstance(first, Pretrained) else None,
         )
 
     @property
@@ -127,7 +129,10 @@ class Plan:
         if not size.spec.words or self.bottom or (first and first.reads_words):
             return []
         reads_steps = first.lengths != "one" if first else self.preset in _PRESETS_OVER_WORDS
-        return [Word2Vec(dropout=0.4 * bool(size.labels)), *([] if reads_steps else [Gist()])]
+        return [
+            Word2Vec(100, dropout=0.4) if size.labels else Word2Vec(),
+            *([] if reads_steps else [Gist()]),
+        ]
 
     def copy_bottom(self, network: nn.Sequential, run: Run) -> None:
         if self.bottom is None:
@@ -169,6 +174,10 @@ def _thawed(item: Any) -> Any:
 def _parse(word: str) -> Any:
     if word.strip().lower().endswith(".safetensors"):
         return load(word.strip())
+    if word.strip().lower().startswith("pretrained"):
+        if not (name := word.strip().partition(":")[2]):
+            raise InputError("Name the pretrained model, as in 'pretrained:facebook/dinov2-small'.")
+        return Pretrained(name)
     classes = {name.lower(): getattr(public_layers, name) for name in public_layers.__all__}
     name, _, number = word.strip().lower().partition(":")
     if (name := name.replace("-", "")) not in classes or (number and not number.isdecimal()):

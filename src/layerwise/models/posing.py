@@ -46,28 +46,11 @@ def pose(
             "with one. To learn features with no labels, use Stack."
         )
     target = target_type.learn(labels)
-    offset, weights = np.zeros(1), None
-    if isinstance(target, Classes):
-        weights = None if class_weight is None else target.weights(class_weight)
-        offset = np.log((target.prior * (1 if weights is None else weights)).clip(1e-12))
-
-    def tensor(array: np.ndarray) -> torch.Tensor:
-        dtype = torch.float32 if array.dtype.kind == "f" else torch.int64
-        return torch.tensor(array, dtype=dtype, device=run.device)
-
-    labeled, encoded = windows_of(source, tensor(rows), tensor(target.encode(labels)))
     if groups is None:
         groups = encoder.groups(for_kind(parts[0], encoder.kind))
-    problem = Problem(
-        source,
-        encoder.spec,
-        labeled=labeled,
-        unlabeled=tensor(np.delete(np.arange(len(source)), labeled.cpu().numpy())),
-        labels=encoded,
-        groups=None if groups is None else _numbered(groups, lengths[0], rows, source, run),
-        offset=tensor(offset),
-        class_weight=None if weights is None else tensor(weights),
-    )
+    numbers = None if groups is None else _numbered(groups, lengths[0], rows, source, run)
+    problem = _problem(encoder, source, target, rows, target.encode(labels), class_weight, run)
+    problem = dataclasses.replace(problem, groups=numbers)
     is_offered = reading.text == "beside" and "text" not in (
         reading.kind,
         *(reading.types or {}).values(),
@@ -90,6 +73,46 @@ def pose(
         run.note(line)
     checks.warn_of_leaks(problem)
     return encoder, target, problem
+
+
+def repose(encoder: Encoder, target: Classes | Quantity, X: Any, y: Any, run: Run) -> Problem:
+    """Some rows as a fitted model sees them. Those of a class that it lacks count as unlabelled."""
+    source = encoder.encode(for_kind(X, encoder.kind)).to(run.device)
+    rows, labels = scored_rows(source.n_inputs, y, target)
+    known = labels < target.n_outputs if isinstance(target, Classes) else np.isfinite(labels)
+    if known.sum() < 2:
+        raise InputError("At least 2 of these rows need a label that the model knows.")
+    return _problem(encoder, source, target, rows[known], labels[known], None, run)
+
+
+def _problem(
+    encoder: Encoder,
+    source: Source,
+    target: Classes | Quantity,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    class_weight: Any,
+    run: Run,
+) -> Problem:
+    offset, weights = np.zeros(1), None
+    if isinstance(target, Classes):
+        weights = None if class_weight is None else target.weights(class_weight)
+        offset = np.log((target.prior * (1 if weights is None else weights)).clip(1e-12))
+
+    def tensor(array: np.ndarray) -> torch.Tensor:
+        dtype = torch.float32 if array.dtype.kind == "f" else torch.int64
+        return torch.tensor(array, dtype=dtype, device=run.device)
+
+    labeled, encoded = windows_of(source, tensor(rows), tensor(labels))
+    return Problem(
+        source,
+        encoder.spec,
+        labeled=labeled,
+        unlabeled=tensor(np.delete(np.arange(len(source)), labeled.cpu().numpy())),
+        labels=encoded,
+        offset=tensor(offset),
+        class_weight=None if weights is None else tensor(weights),
+    )
 
 
 def windows_of(source: Source, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

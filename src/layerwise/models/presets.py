@@ -40,6 +40,7 @@ class Size:
     labels: int = 0
     work: float = DEFAULT_WORK
     epochs: int | None = None
+    has_margin: bool = False
 
 
 def mlp(size: Size) -> list[Layer]:
@@ -206,7 +207,9 @@ def auto(size: Size) -> list[Layer]:
         return [Gist()]
     if not size.labels:
         return fixed_features(size) if size.spec.space else autoencoder(size)
-    return cnn(size) if size.spec.space else committee(size)
+    if size.spec.space:
+        return cnn(size)
+    return mlp(size) if size.has_margin else committee(size)
 
 
 @dataclass(frozen=True)

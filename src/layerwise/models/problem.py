@@ -42,6 +42,11 @@ class Problem:
         """Whether rows are images, volumes or sequences."""
         return bool(self.spec.space)
 
+    @property
+    def is_perceptual(self) -> bool:
+        """Whether rows that are near in their features nearly always mean the same."""
+        return self.is_spatial or self.spec.kind == "features"
+
     def kinship(self) -> Kinship:
         rows, recordings = self.labeled.cpu().numpy(), self.source.recordings
         return Kinship(

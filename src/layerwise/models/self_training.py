@@ -5,11 +5,11 @@ import copy
 import torch
 from torch import Tensor
 
+from layerwise.hardware import precision
 from layerwise.models.problem import Problem
 from layerwise.models.spreading import Opinion
 from layerwise.models.survey import Survey
 from layerwise.models.tuner import Tuner
-from layerwise.training.device import precision
 
 # Each round's share of the budget, and of the pool's rows, given a teacher who is always right.
 _ROUNDS = ((0.2, 0.88), (0.27, 0.96), (0.53, 1.0))

@@ -43,7 +43,7 @@ from layerwise.training.run import RandomState, Run
 
 _MOST_HELD, _HELD_SHARE = 400, 0.05
 _LEAST_STEPS, _MOST_EPOCHS = 1500, 40
-_WORK = 5 * DEFAULT_WORK
+_WORK = 8 * DEFAULT_WORK
 
 
 @saved
@@ -298,7 +298,8 @@ def _answered(
     stretch: float,
     beam: int,
 ) -> list[str]:
-    decoder, answers = cast(Decoder, network.eval()[-1]), {}
+    decoder = cast(Decoder, network.eval()[-1])
+    answers: dict[int, str] = {}
     channels = 8 * beam if decoder.aligner else 32 * beam
     for chunk in like_lengths(source, rows, channels):
         values = source.take(rows[chunk]).values

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from layerwise.errors import InputError, check_choice
+from layerwise.errors import InputError, check_choice, check_fraction
 from layerwise.layers.activation import batch_norms
 from layerwise.models.plan import Layers
 from layerwise.models.problem import Problem
@@ -24,6 +24,7 @@ class Settings:
     batch_size: int | None
     learning_rate: float | None
     optimizer: str
+    margin: float
 
     def __post_init__(self) -> None:
         check_choice("pretrain", self.pretrain, ("auto", True, False))
@@ -34,6 +35,7 @@ class Settings:
             )
         check_schedule(self.epochs, self.batch_size, self.learning_rate)
         check_choice("optimizer", self.optimizer, ("auto", *OPTIMIZERS))
+        check_fraction("margin", self.margin)
 
     @property
     def is_automatic(self) -> bool:

@@ -65,7 +65,7 @@ def second_opinion(
     second = min(opinions, key=lambda opinion: judge.calibrate(opinion.held_out)[1])
     mix = judge.mix(first.held_out, second.held_out)
     mixed = Opinion(*(mix.first * a + mix.second * b for a, b in zip(first, second, strict=True)))
-    if problem.is_spatial:
+    if problem.is_perceptual:
         if mix.share > 0.6:  # A clearly better graph is steadier without the noise of a fitted mix.
             mixed = Opinion(mixed.held_out, second.pool)
         return mixed if mix.share > 0.45 else None

@@ -1,37 +1,39 @@
-"""`Classifier` and `Regressor`: the main job."""
+"""What `Classifier` and `Regressor` share: the main job."""
 
 import dataclasses
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Self, final
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_softmax, softmax
-from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import r2_score
+import torch
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
+from torch import Tensor, nn
 
+from layerwise.data.encoder import Encoder
 from layerwise.data.kinds import for_kind
 from layerwise.data.sequence import SequenceEncoder
-from layerwise.data.splits import Split
+from layerwise.data.source import Source
+from layerwise.data.splits import fingerprints
 from layerwise.data.targets import Classes, Quantity
-from layerwise.errors import InputError, check_choice, warn
+from layerwise.errors import InputError, check_choice, check_count, warn
+from layerwise.files import PathLike
 from layerwise.models import network as networks
 from layerwise.models.estimate import Estimate, estimate_from
 from layerwise.models.fitting import fit_network
 from layerwise.models.layered import Layered
 from layerwise.models.metrics import Predictions, metric_names
 from layerwise.models.plan import Layers, Plan
-from layerwise.models.posing import pose, scored_rows
+from layerwise.models.posing import pose, repose, scored_rows
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings
-from layerwise.records import saved
-from layerwise.training.inference import warn_of_collapse
+from layerwise.models.suspects import second_guesses, suspicion
+from layerwise.models.voting import Fitted
+from layerwise.training.device import device_of
+from layerwise.training.inference import by_recording, warn_of_collapse
 from layerwise.training.run import RandomState, Run
 
-_SKEWED = 3  # The largest class over the smallest.
 _PIPELINE_HINT = (
     " A Pipeline transforms X_unlabeled only with metadata routing on "
     "and transform_input=['X_unlabeled']."
@@ -42,7 +44,8 @@ class Trial(NamedTuple):
     """The data and split of a fit, for other models to be tried on. The model keeps neither."""
 
     problem: Problem
-    split: Split
+    fitted: Fitted
+    held_out: Predictions  # For the rows that the split scores.
 
 
 class Supervised(Layered):
@@ -76,6 +79,9 @@ class Supervised(Layered):
         AdamW on a one-cycle schedule; the same with Muon for the kernels of 2-D and 3-D
         convolutions; or plain SGD with momentum 0.9 at a constant rate. "auto" is "muon" for
         `layers="auto"` and "adamw" otherwise.
+    margin : float
+        If above 0, the features have unit length, and a row's cosine with its class is trained to
+        lead by this much. They then suit classes that were never seen; see `Verifier`.
     time_limit : float or None
         Seconds for the whole fit. Schedules and network size adapt to it.
     metric : str
@@ -104,6 +110,7 @@ class Supervised(Layered):
     _target_type: ClassVar[type[Classes | Quantity]]
     target_: Any
     estimate_: Estimate
+    labeled_: np.ndarray  # Checksums of the labelled rows, so that `suggest` passes over them.
 
     def __init__(
         self,
@@ -120,6 +127,7 @@ class Supervised(Layered):
         batch_size: int | None = None,
         learning_rate: float | None = None,
         optimizer: str = "auto",
+        margin: float = 0.0,
         time_limit: float | None = None,
         metric: str = "auto",
         class_weight: str | Mapping[Any, float] | None = None,
@@ -139,6 +147,7 @@ class Supervised(Layered):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.optimizer = optimizer
+        self.margin = margin
         self.time_limit = time_limit
         self.metric = metric
         self.class_weight = class_weight
@@ -158,28 +167,13 @@ class Supervised(Layered):
     def _fit(
         self, X: Any, y: Any, X_unlabeled: Any = None, groups: Any = None, hint: str = ""
     ) -> Trial:
-        settings = Settings(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Settings)})
-        has_classes = self._target_type is Classes
-        check_choice("metric", self.metric, ["auto", *metric_names(has_classes)])
-        if self.class_weight is not None and not has_classes:
-            raise InputError("class_weight is for classifiers; a Regressor has no classes.")
-        plan = Plan.of(self.layers)
-        reading = plan.reading(self, has_labels=True)
+        settings, has_classes = self._settings(), self._target_type is Classes
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
-            encoder, target, problem = pose(
-                [X, X_unlabeled],
-                y,
-                self._target_type,
-                self.class_weight,
-                reading,
-                run,
-                hint,
-                groups,
-            )
-            fitted = fit_network(problem, plan, settings, run)
+            encoder, target, problem = self._pose(X, y, X_unlabeled, groups, run, hint)
+            fitted = fit_network(problem, Plan.of(self.layers), settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
             warn_of_collapse(fitted.network, problem.source, sample, problem.spec, "predictions")
-            metric = self._default_metric(target) if self.metric == "auto" else self.metric
+            metric = self._metric_for(target)
             truth = problem.labels.cpu().numpy()[fitted.split.scored]
             outputs = fitted.held_out + problem.offset
             if has_classes and fitted.split.n_folds > 1:
@@ -203,8 +197,64 @@ class Supervised(Layered):
                 layers_=fitted.layers,
                 target_=target,
                 estimate_=result,
+                labeled_=np.unique(fingerprints(problem.source, problem.labeled, problem.spec)),
             )
-        return Trial(problem, fitted.split)
+        return Trial(problem, fitted, held_out)
+
+    def _settings(self) -> Settings:
+        has_classes = self._target_type is Classes
+        check_choice("metric", self.metric, ["auto", *metric_names(has_classes)])
+        if (self.class_weight is not None or self.margin) and not has_classes:
+            raise InputError(
+                "class_weight and margin are for classifiers; a Regressor has no classes."
+            )
+        return Settings(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Settings)})
+
+    def _pose(
+        self, X: Any, y: Any, X_unlabeled: Any, groups: Any, run: Run, hint: str = ""
+    ) -> tuple[Encoder, Classes | Quantity, Problem]:
+        reading = Plan.of(self.layers).reading(self, has_labels=True)
+        parts = [X, X_unlabeled]
+        return pose(parts, y, self._target_type, self.class_weight, reading, run, hint, groups)
+
+    def _metric_for(self, target: Any) -> str:
+        return self._default_metric(target) if self.metric == "auto" else self.metric
+
+    def export(self, path: PathLike) -> None:
+        """Write the model as ONNX, with its numeric preprocessing. It needs the extra `onnx`."""
+        from layerwise.shipping.export import export
+
+        check_is_fitted(self)
+        prior = self.target_.prior if isinstance(self.target_, Classes) else np.ones(1)
+        discounts = self._prior_power(self.estimate_.metric) * np.log(prior)
+        export(self.encoder_, self.network_, self.target_, discounts, path)
+
+    def suspects(self, X: Any, y: Any, n: int = 100) -> pd.DataFrame:
+        """The `n` labels that are most likely wrong: `row`, `label`, a `likelier` one, `suspicion`.
+
+        That is how far the likelier class leads, in logits; or a number's error over a typical one.
+        """
+        check_count("n", n)
+        check_is_fitted(self)
+        with Run(self.random_state, device_of(self.network_), verbose=False) as run:
+            problem = repose(self.encoder_, self.target_, X, y, run)
+            return self._suspects(problem, run).head(n)
+
+    def _suspects(self, problem: Problem, run: Run) -> pd.DataFrame:
+        outputs, rows = second_guesses(self.network_, problem, run), problem.labeled.cpu()
+        labels = problem.labels.cpu().numpy()
+        if (recordings := problem.source.recordings) is not None:
+            outputs = by_recording(outputs, recordings[rows])
+            inputs, first = np.unique(recordings[rows], return_index=True)
+            rows, labels = torch.from_numpy(inputs), labels[first]
+        likelier, lead = suspicion(outputs.numpy(force=True), labels)
+        columns = {"label": self.target_.decode(labels), "likelier": self.target_.decode(likelier)}
+        frame = pd.DataFrame({"row": rows.numpy(), **columns, "suspicion": lead})
+        return frame.sort_values("suspicion", ascending=False, kind="stable", ignore_index=True)
+
+    def _had_labels(self, source: Source, rows: Tensor) -> Tensor:
+        seen = np.isin(fingerprints(source, rows, self.encoder_.spec), self.labeled_)
+        return by_recording(torch.tensor(seen, device=rows.device).float(), source.recordings) == 1
 
     def _prior_power(self, metric: str) -> float:
         """How far decisions discount a class for being common."""
@@ -242,78 +292,3 @@ class Supervised(Layered):
     def _judged(
         self, target: Any, metric: str, truth: np.ndarray, outputs: np.ndarray
     ) -> Predictions: ...
-
-
-@saved
-@final
-class Classifier(ClassifierMixin, Supervised):
-    __doc__ = Supervised.__doc__
-
-    _target_type = Classes
-    target_: Classes
-
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.target_.values
-
-    def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
-        """The likeliest class; under balanced accuracy, the likeliest for its size."""
-        chosen = self._answers(X, per_window)[0]
-        return self.classes_[chosen]
-
-    def predict_proba(self, X: Any, *, per_window: bool = False) -> np.ndarray:
-        """Calibrated probabilities, in the order of `classes_`."""
-        return self._answers(X, per_window)[1]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy on the rows that have a label."""
-        predictions, rows = self._predictions(X, y)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
-        return float(np.average(predictions.truth == predictions.predicted, weights=weights))
-
-    def _answers(self, X: Any, per_window: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's class, and the probabilities of all."""
-        outputs = self._outputs(X, per_window)
-        chosen = self._decide(self.target_, self.estimate_.metric, outputs)
-        return chosen, softmax(outputs.astype(np.float64), axis=1)
-
-    def _decide(self, target: Classes, metric: str, outputs: np.ndarray) -> np.ndarray:
-        return (outputs - self._prior_power(metric) * np.log(target.prior)).argmax(1)
-
-    def _default_metric(self, target: Classes) -> str:
-        is_skewed = target.counts.max() >= _SKEWED * target.counts.min()
-        return "balanced_accuracy" if is_skewed else "accuracy"
-
-    def _judged(
-        self, target: Classes, metric: str, truth: np.ndarray, outputs: np.ndarray
-    ) -> Predictions:
-        return Predictions(
-            truth, self._decide(target, metric, outputs), log_softmax(outputs.astype(float), axis=1)
-        )
-
-
-@saved
-@final
-class Regressor(RegressorMixin, Supervised):
-    __doc__ = Supervised.__doc__
-
-    _target_type = Quantity
-    target_: Quantity
-
-    def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
-        outputs = self._outputs(X, per_window)
-        return self.target_.decode(outputs[:, 0])
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² on the rows that have a label."""
-        predictions, rows = self._predictions(X, y)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
-        return float(r2_score(predictions.truth, predictions.predicted, sample_weight=weights))
-
-    def _default_metric(self, target: Quantity) -> str:
-        return "r2"
-
-    def _judged(
-        self, target: Quantity, metric: str, truth: np.ndarray, outputs: np.ndarray
-    ) -> Predictions:
-        return Predictions(target.decode(truth), target.decode(outputs[:, 0]), outputs[:, :0])

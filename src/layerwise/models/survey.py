@@ -34,7 +34,7 @@ class Survey:
     ) -> None:
         self.problem, self.pretrained, self.run = problem, pretrained, run
         # Classes follow the images' graph much further than they do a table's.
-        self.leak = 0.008 if problem.is_spatial else 0.02
+        self.leak = 0.008 if problem.is_perceptual else 0.02
         # Under a short time limit, every sample shrinks by this factor.
         self.thrift = min(1.0, work_left(run) / DEFAULT_WORK / 2) if run.timed else 1.0
         most = min(40_000 if problem.is_spatial else 20_000, _GRAPH_VALUES // problem.n_outputs)

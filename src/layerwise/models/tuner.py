@@ -10,7 +10,7 @@ from layerwise.models.blend import Judge
 from layerwise.models.network import scores_of
 from layerwise.models.problem import Problem
 from layerwise.models.settings import Settings, batch_size_for, rate_for
-from layerwise.models.tuning import Supervised, train_while_it_helps
+from layerwise.models.tuning import CosineMargin, Supervised, train_while_it_helps
 from layerwise.training.budget import affordable_rows
 from layerwise.training.inference import chunk_rows
 from layerwise.training.loop import train
@@ -40,7 +40,11 @@ class Tuner:
     ) -> None:
         self.network, self.problem, self.settings, self.run = network, problem, settings, run
         self.changes, self.held = changes, held
-        self.objective = Supervised(network, problem, changes, smoothing=0.1 * problem.is_spatial)
+        self.objective = (
+            CosineMargin(network, problem, changes, settings.margin)
+            if settings.margin
+            else Supervised(network, problem, changes, smoothing=0.1 * problem.is_spatial)
+        )
         self.affordable_rows = affordable_rows(network, problem.spec, run)
         # Unlabelled rows that train, and the labels that they train towards.
         self.guesses: tuple[Tensor, Tensor] | None = None

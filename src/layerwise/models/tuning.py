@@ -6,10 +6,13 @@ import math
 from collections.abc import Callable, Collection
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from layerwise.data.source import Batch, Source
 from layerwise.layers.activation import batch_norms
+from layerwise.models.network import output_of
 from layerwise.models.problem import Problem
 from layerwise.training.augment import augment
 from layerwise.training.device import multiplications
@@ -66,7 +69,45 @@ class Supervised(Objective):
                 norm.momentum = 2 / (self.steps + 2)
         self.steps += 1
         outputs = self.network(augment(values, self.changes, self.problem.spec))
-        return self.problem.losses(outputs, labels, self.smoothing).mean()
+        return self.problem.losses(self.handicapped(outputs, labels), labels, self.smoothing).mean()
+
+    def handicapped(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return outputs
+
+
+class CosineMargin(Supervised):
+    """A row must be nearer to its class than to any other by a margin (Wang and others, 2018).
+
+    The features have unit length and the classes' weights one length, so the logits are cosines.
+    """
+
+    before: Tensor
+
+    def __init__(
+        self, network: nn.Sequential, problem: Problem, changes: Collection[str], margin: float
+    ) -> None:
+        super().__init__(network, problem, changes)
+        self.margin, self.length = margin, 4 + 2.5 * math.log(problem.n_outputs)
+        self.after_step(0.0)
+
+    def handicapped(self, outputs: Tensor, labels: Tensor) -> Tensor:
+        return outputs.float().scatter_add(
+            1,
+            labels[:, None],
+            outputs.new_full((len(labels), 1), -self.length * self.margin, dtype=torch.float32),
+        )
+
+    @torch.no_grad()
+    def after_step(self, rate: float) -> None:
+        output = output_of(self.network)
+        # Steps of the usual size would barely turn weights that are this long.
+        moved = (
+            output.weight + (self.length - 1) * (output.weight - self.before)
+            if rate
+            else output.weight
+        )
+        self.before = output.weight.copy_(self.length * functional.normalize(moved)).clone()
+        output.bias.zero_()
 
 
 def train_while_it_helps(

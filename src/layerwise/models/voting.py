@@ -25,6 +25,7 @@ class Fitted:
     held_out: Tensor  # Calibrated scores, less the offset, for the rows that the split scores.
     method: str
     is_floor: bool = False  # Whether what was scored is known to be far weaker than the network.
+    changes: tuple[str, ...] = ()  # The augmentation.
 
 
 def joined(

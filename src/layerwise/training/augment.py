@@ -20,6 +20,7 @@ CHANGES = {
     "series": SERIES_CHANGES,
     "audio": SOUND_CHANGES,
     "text": (),
+    "features": (),  # Of a pretrained model.
 }
 
 _SHIFT = 0.16  # Of half the side.

@@ -1,4 +1,4 @@
-"""Where to compute, in which precision and layout, and how much work a network is."""
+"""Quick products and layouts, and how much work a network is."""
 
 import functools
 import math
@@ -10,36 +10,7 @@ from torch import Tensor, nn
 from torch.nn.grad import conv2d_weight
 
 from layerwise.data.spec import Spec
-from layerwise.errors import InputError
-
-# Below this many multiplications a step, casting costs more than bfloat16 saves.
-_BFLOAT16_WORK = 1.5e7
-
-
-def choose_device(name: str | torch.device) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    kind = str(name).partition(":")[0]
-    if kind not in ("cpu", "cuda"):
-        raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")
-    if kind == "cuda" and not torch.cuda.is_available():
-        raise InputError(f"device={name!r} was asked for, but PyTorch finds no CUDA GPU here.")
-    return torch.empty(0, device=name).device
-
-
-@functools.cache
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the processor multiplies bfloat16 itself. Emulation is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = torch.cpu.get_capabilities()
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-
-
-def precision(device: torch.device, work: float) -> torch.autocast:
-    """The context for steps of `work` multiplications each. Weights stay float32."""
-    enabled = work >= _BFLOAT16_WORK and has_bfloat16(device)
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+from layerwise.hardware import BFLOAT16_WORK, precision
 
 
 def channels_last(tensor: Tensor) -> Tensor:
@@ -77,7 +48,7 @@ def outer_sum(left: Tensor, right: Tensor) -> Tensor:
 
 def _prefers_convolution(rows: Tensor, weights: int) -> bool:
     """On AMD processors, the convolution library is twice as fast at large float32 products."""
-    is_large = len(rows) >= 64 and len(rows) * weights >= _BFLOAT16_WORK
+    is_large = len(rows) >= 64 and len(rows) * weights >= BFLOAT16_WORK
     is_float32 = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
     return is_large and is_float32 and rows.is_cpu
 

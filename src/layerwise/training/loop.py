@@ -11,7 +11,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from layerwise.data.source import Source
 from layerwise.errors import DivergenceError
-from layerwise.training.device import precision
+from layerwise.hardware import precision
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Optimizer, Schedule
 from layerwise.training.run import Stage

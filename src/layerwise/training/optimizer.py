@@ -15,7 +15,7 @@ from torch.optim.adamw import adamw
 from torch.optim.sgd import sgd
 
 from layerwise.errors import check_count, check_positive
-from layerwise.training.device import has_bfloat16
+from layerwise.hardware import has_bfloat16
 
 OPTIMIZERS = ("adamw", "muon", "sgd")
 _WARM_UP = 0.12

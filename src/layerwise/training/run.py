@@ -15,11 +15,16 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from layerwise.errors import InputError, check_choice, check_positive
-from layerwise.training.device import choose_device, warm_allocator
+from layerwise.hardware import choose_device
+from layerwise.training.device import warm_allocator
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
 HISTORY_COLUMNS = ["stage", "layer", "epoch", "loss", "learning_rate", "seconds"]
+
+
+class Pretraining(dict[str, tuple[dict[str, Any], float]]):
+    """Layers' weights and the seconds that they took, for fits on the same rows to share."""
 
 
 class Run:
@@ -31,7 +36,9 @@ class Run:
         device: str | torch.device = "auto",
         time_limit: float | None = None,
         verbose: bool | str = "auto",
+        pretraining: Pretraining | None = None,
     ) -> None:
+        self.pretraining = pretraining
         self.start = time.perf_counter()
         check_positive("time_limit", time_limit)
         check_choice("verbose", verbose, ("auto", True, False, 0, 1))
@@ -93,6 +100,10 @@ class Run:
     @property
     def history(self) -> pd.DataFrame:
         return pd.DataFrame(self.records, columns=HISTORY_COLUMNS)
+
+    def charge(self, seconds: float) -> None:
+        """Count work that another fit did as this one's own."""
+        self.start, self.deadline = self.start - seconds, self.deadline - seconds
 
     def note(self, message: str) -> None:
         """Tell the user what was guessed or decided. The model keeps these."""

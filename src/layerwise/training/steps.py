@@ -19,8 +19,10 @@ class Masked(nn.Module):
         window, mask = self.window, padding(values)
         reach = window.size - 2 * window.padding
         inputs = filled(values, mask)
-        if values.shape[2] < reach:
-            inputs = functional.pad(inputs, (0, reach - values.shape[2]))
+        if torch.jit.is_tracing() or values.shape[2] < reach:  # A row must fill one window.
+            inputs = torch.cat(
+                [inputs, inputs.new_zeros(*inputs.shape[:2], reach)[:, :, values.shape[2] :]], 2
+            )
         outputs = self.module(inputs)
         if mask is None:
             return outputs

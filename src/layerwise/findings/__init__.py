@@ -1,0 +1,1 @@
+"""Looking into a fitted model and its data, for the report."""

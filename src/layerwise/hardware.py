@@ -1,0 +1,36 @@
+"""Where to compute, and in which precision."""
+
+import functools
+
+import torch
+
+from layerwise.errors import InputError
+
+# Below this many multiplications a step, casting costs more than bfloat16 saves.
+BFLOAT16_WORK = 1.5e7
+
+
+def choose_device(name: str | torch.device) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind = str(name).partition(":")[0]
+    if kind not in ("cpu", "cuda"):
+        raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise InputError(f"device={name!r} was asked for, but PyTorch finds no CUDA GPU here.")
+    return torch.empty(0, device=name).device
+
+
+@functools.cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the processor multiplies bfloat16 itself. Emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def precision(device: torch.device, work: float) -> torch.autocast:
+    """The context for steps of `work` multiplications each. Weights stay float32."""
+    enabled = work >= BFLOAT16_WORK and has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)

@@ -1,0 +1,72 @@
+from typing import Any, final
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin
+from torch import Tensor
+
+from layerwise.data.source import Source
+from layerwise.data.targets import Classes
+from layerwise.models.metrics import Predictions
+from layerwise.models.supervised import Supervised
+from layerwise.records import saved
+from layerwise.training.inference import apply, by_recording
+
+_SETTLED_LABELS = 20  # For each class.
+_SKEWED = 3  # The largest class over the smallest.
+
+
+@saved
+@final
+class Classifier(ClassifierMixin, Supervised):
+    __doc__ = Supervised.__doc__
+
+    _target_type = Classes
+    target_: Classes
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return self.target_.values
+
+    def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
+        """The likeliest class; under balanced accuracy, the likeliest for its size."""
+        chosen = self._answers(X, per_window)[0]
+        return self.classes_[chosen]
+
+    def predict_proba(self, X: Any, *, per_window: bool = False) -> np.ndarray:
+        """Calibrated probabilities, in the order of `classes_`."""
+        return self._answers(X, per_window)[1]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy on the rows that have a label."""
+        predictions, rows = self._predictions(X, y)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(np.average(predictions.truth == predictions.predicted, weights=weights))
+
+    def _answers(self, X: Any, per_window: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's class, and the probabilities of all."""
+        outputs = self._outputs(X, per_window)
+        chosen = self._decide(self.target_, self.estimate_.metric, outputs)
+        return chosen, softmax(outputs.astype(np.float64), axis=1)
+
+    def _doubts(self, source: Source, rows: Tensor) -> Tensor:
+        """Until each class has some labels, doubt is mostly noise, and counts for little."""
+        outputs = by_recording(
+            apply(self.network_, source, rows, self.encoder_.spec), source.recordings
+        )
+        first, second = outputs.softmax(1).topk(2).values.T
+        return (second / first + 1e-4) ** min(1.0, self.target_.counts.mean() / _SETTLED_LABELS)
+
+    def _decide(self, target: Classes, metric: str, outputs: np.ndarray) -> np.ndarray:
+        return (outputs - self._prior_power(metric) * np.log(target.prior)).argmax(1)
+
+    def _default_metric(self, target: Classes) -> str:
+        is_skewed = target.counts.max() >= _SKEWED * target.counts.min()
+        return "balanced_accuracy" if is_skewed else "accuracy"
+
+    def _judged(
+        self, target: Classes, metric: str, truth: np.ndarray, outputs: np.ndarray
+    ) -> Predictions:
+        return Predictions(
+            truth, self._decide(target, metric, outputs), log_softmax(outputs.astype(float), axis=1)
+        )

@@ -1,0 +1,37 @@
+from typing import Any, final
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
+
+from layerwise.data.targets import Quantity
+from layerwise.models.metrics import Predictions
+from layerwise.models.supervised import Supervised
+from layerwise.records import saved
+
+
+@saved
+@final
+class Regressor(RegressorMixin, Supervised):
+    __doc__ = Supervised.__doc__
+
+    _target_type = Quantity
+    target_: Quantity
+
+    def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
+        outputs = self._outputs(X, per_window)
+        return self.target_.decode(outputs[:, 0])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² on the rows that have a label."""
+        predictions, rows = self._predictions(X, y)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
+        return float(r2_score(predictions.truth, predictions.predicted, sample_weight=weights))
+
+    def _default_metric(self, target: Quantity) -> str:
+        return "r2"
+
+    def _judged(
+        self, target: Quantity, metric: str, truth: np.ndarray, outputs: np.ndarray
+    ) -> Predictions:
+        return Predictions(target.decode(truth), target.decode(outputs[:, 0]), outputs[:, :0])
