@@ -12,6 +12,7 @@ from benchmarks import (
     labelling,
     language,
     rbm,
+    scale,
     sequences,
     sound,
     sparse,
@@ -63,6 +64,11 @@ BENCHMARKS = {
     "suspects": labelling.flipped,
     "faces": labelling.faces,
     "pretrained": labelling.pretrained,
+    "rows": scale.rows,
+    "photos": scale.photos,
+    "memory-map": scale.memory_map,
+    "wide": scale.wide,
+    "kills": scale.kills,
 }
 
 parser = argparse.ArgumentParser(

@@ -120,7 +120,7 @@ def faces(protocol: Protocol) -> None:
         return np.prod([normalize(pca.transform(flat(side))) for side in sides], axis=0).sum(1)
 
     *known, alike = _face_pairs("pairsDevTrain.txt")
-    threshold = best_threshold(cosines(*known)[alike], cosines(*known)[~alike])[0]
+    threshold = best_threshold(cosines(*known)[alike], cosines(*known)[~alike])
     row("Whitened PCA", percent(np.mean((cosines(*pairs) >= threshold) == same), 1), seconds(time))
 
 

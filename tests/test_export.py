@@ -114,3 +114,12 @@ def test_a_frozen_length_is_caught_before_anything_is_written(tmp_path, monkeypa
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(lw.InputError, match=r"pip install '.\[onnx\]'"):
         model.export(tmp_path / "m.onnx")
+
+
+def test_pooled_steps_at_every_length(tmp_path):
+    X, inputs = sample("series", tmp_path)
+    model = lw.Classifier("conv:4,pool:3", epochs=5).fit(X, np.arange(ROWS) % 2)
+    model.export(tmp_path / "m.onnx")
+    np.testing.assert_allclose(
+        exported(model, tmp_path / "m.onnx", inputs)[1][0], model.predict_proba(X), atol=1e-5
+    )

@@ -16,6 +16,7 @@ from layerwise.models import comparing
         ("linear", 1),
         ("mlp", 3),
         ("lenet5", 7),
+        ([lw.ConvRBM(2, 3, epochs=1)], 2),
         ("conv:4,pool:2,dense:8", 3),
         ([lw.RBM(8, epochs=1), lw.Autoencoder(8, epochs=1)], 3),
         ([lw.GRU(4, bidirectional=True), lw.LSTM(4)], 3),

@@ -68,6 +68,11 @@ def test_images_from_no_labels_to_a_model(cli, digits):
     assert adjusted_rand_score(groups.path.str[7], groups.cluster) > 0.6
     assert len(list(Path().glob("clusters-*.png"))) == 10
 
+    own = min(Path("images").iterdir())
+    assert (
+        "take the place"
+        in cli("suggest", "model.safetensors", "images", "--out", own.with_suffix(".csv"))[0]
+    )
     cli("suggest", "model.safetensors", "images", "-n", 24, "--out", "todo.csv")
     with Image.open("todo.png") as sheet:
         assert sheet.size == (8 * 114 - 2, 3 * 130 - 2)

@@ -1,5 +1,4 @@
 import json
-import shutil
 
 import numpy as np
 import pandas as pd
@@ -45,7 +44,7 @@ def test_features_are_computed_once_and_the_file_records_the_revision(
         loaded.export(tmp_path / "m.onnx")
 
     hub.backbone.cache_clear()
-    shutil.copy(eyes / "model.safetensors", eyes / "other.safetensors")
+    (eyes / "preprocessor_config.json").write_text(json.dumps({"size": 32}))
     with pytest.raises(lw.InputError, match="has changed"):
         loaded.predict(X[:1])
 

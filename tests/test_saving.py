@@ -72,7 +72,7 @@ def test_the_model_keeps_no_training_rows(digits, tmp_path):
             tmp_path / "m"
         )
         sizes.append((tmp_path / "m").stat().st_size)
-    assert abs(sizes[1] - sizes[0]) < 1000
+    assert abs(sizes[1] - sizes[0] - 4 * 1400) < 1000  # A checksum of each.
 
 
 @pytest.mark.parametrize(

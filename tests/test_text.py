@@ -127,7 +127,10 @@ def test_a_column_a_folder_and_a_plain_file_on_the_command_line(cli):
                 > 0.95
             )
         answers = pd.read_csv(io.StringIO(cli("predict", "model.safetensors", "lines.txt")[1]))
-        assert answers.prediction[[0, 1, 2, 4]].tolist() == y[:4].tolist()
+        if data == ["texts"]:  # There, a file was a text.
+            assert answers.path.tolist() == ["lines.txt"]
+        else:
+            assert answers.prediction[[0, 1, 2, 4]].tolist() == y[:4].tolist()
 
 
 def test_search_by_meaning(cli):
@@ -164,3 +167,28 @@ def test_an_image_finds_its_neighbours(cli, digits):
 def test_a_table_saved_as_txt_is_still_a_table(cli, customers):
     customers.to_csv("t.txt", sep="\t", index=False)
     assert "rows of table data" in cli("train", "t.txt", "--epochs", 1)[2]
+
+
+def test_blank_texts_count_in_the_estimate():
+    texts, y = reviews(400)
+    X = pd.DataFrame(
+        {"note": np.where(np.arange(400) % 3, None, texts), "x": np.sin(np.arange(400))}
+    )
+    model = lw.Classifier("cnn", types={"note": "text"}, epochs=4, random_state=0).fit(X, y)
+    assert model.estimate_.low < 2 / 3 < model.estimate_.high
+
+
+def test_words_that_one_text_has_do_not_bias_new_texts():
+    random = np.random.default_rng(0)
+    y = random.integers(3, 30, 400)
+    X = [" ".join(f"w{n}" for n in random.zipf(1.2, size)) for size in y]
+    model = lw.Regressor(epochs=1, random_state=0).fit(iter(X[:200]), y[:200])
+    assert abs(np.mean(model.predict(X[200:]) - y[200:])) < 1.2
+
+
+def test_a_missing_file_is_named_and_not_read_as_a_text(tmp_path):
+    paths = [str(tmp_path / f"{n}.txt") for n in range(9)]
+    for path in paths[1:]:
+        Path(path).write_text("some words")
+    with pytest.raises(lw.InputError, match=r"0\.txt: No such file"):
+        lw.Classifier().fit(paths, np.arange(9) % 2)

@@ -1,7 +1,9 @@
 """What every fitted model is: an encoder and a network, which save to one file."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,6 +22,7 @@ from layerwise.data.media import is_path
 from layerwise.data.source import Source, TensorSource, joined
 from layerwise.errors import InputError, ModelFileError, check_count
 from layerwise.files import PathLike
+from layerwise.limits import Allowance
 from layerwise.report.record import Record
 from layerwise.training.device import device_of, output_shape
 from layerwise.training.inference import apply, by_recording
@@ -27,6 +30,7 @@ from layerwise.training.run import HISTORY_COLUMNS, Run
 from layerwise.training.steps import Flat
 
 _ROW_BLOCK = 32
+_SPARE_BYTES = 2**25  # For what a network holds beside the weights that are saved.
 _LEAST_CENTRED = 10  # Rows.
 
 
@@ -179,16 +183,25 @@ def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Sou
 def load(path: PathLike) -> Any:
     """Open a saved model, on the CPU. No code in the file is run."""
     record, arrays = storage.read(path)
+    allowance = Allowance(
+        _SPARE_BYTES + 8 * Path(path).stat().st_size, "its layers exceed its weights"
+    )
     try:
         model, state = records.unpack(record, arrays)
-        weights = state.pop("network_")
-        vars(model).update(state, history_=pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS))
-        with torch.random.fork_rng([]):
+        weights, names = state.pop("network_"), list(state)
+        if not isinstance(model, Model) or not all(
+            re.fullmatch(r"[a-z]\w*_", name) for name in names
+        ):
+            raise TypeError("it is not a fitted estimator")
+        model.__dict__.update(
+            state, history_=pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS)
+        )
+        with torch.random.fork_rng([]), allowance:
             network = model._new_network()
-        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-    except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    except Exception as error:  # A record that was tampered with can go wrong anywhere.
         raise ModelFileError(
-            f"{path} does not describe a model that this release knows ({error!r})."
+            f"{path} does not describe a model that this release knows ({error!r:.200})."
         ) from error
     model.network_ = network.eval()
     return model

@@ -14,6 +14,8 @@ from layerwise.storage import Arrays
 T = TypeVar("T", bound=type)
 
 _CLASSES: dict[str, type] = {}
+_MOST_ITEM_BYTES, _LARGEST_SIZE = 2**26, 2**20
+_NOT_SIZES = ("random_state", "time_limit", "batch_size", "window", "min_count")
 
 
 def saved(cls: T) -> T:
@@ -43,6 +45,9 @@ def pack(value: Any, arrays: Arrays) -> Any:
             return {"items": pack(items.tolist(), arrays), "dtype": value.dtype.str}
         case FrozenEstimator():
             return pack(value.estimator, arrays)
+        case torch.Tensor():
+            stored = value.float() if value.dtype == torch.bfloat16 else value
+            return {"tensor": pack(stored.numpy(force=True), arrays), "type": str(value.dtype)}
         case torch.device() | PurePath():
             return str(value)
         case np.random.RandomState() | np.random.Generator():
@@ -68,9 +73,25 @@ def unpack(data: Any, arrays: Arrays) -> Any:
         case {"dict": pairs}:
             return dict(unpack(pairs, arrays))
         case {"array": name}:
-            return arrays[name]
+            return arrays.pop(name)  # Named twice, it could be copied twice.
+        case {"tensor": array, "type": type}:
+            tensor = torch.from_numpy(unpack(array, arrays))
+            return tensor.bfloat16() if type == "torch.bfloat16" else tensor
         case {"items": items, "dtype": dtype}:
-            return np.array(unpack(items, arrays), dtype=dtype)
+            values = np.array(unpack(items, arrays), dtype=object)
+            if np.dtype(dtype).itemsize * values.size > _MOST_ITEM_BYTES:
+                raise ValueError(f"the type {dtype} is too wide")
+            return values.astype(dtype)
         case {"class": name, "fields": fields}:
+            if issubclass(_CLASSES[name], BaseEstimator):
+                _check_sizes(fields)
             return _CLASSES[name](**{key: unpack(item, arrays) for key, item in fields.items()})
     return data
+
+
+def _check_sizes(fields: dict[str, Any]) -> None:
+    """A layer loops over some of its settings as it is built."""
+    for name, value in fields.items():
+        is_size = isinstance(value, int) and name not in _NOT_SIZES and not name.endswith("epochs")
+        if is_size and abs(value) > _LARGEST_SIZE:
+            raise ValueError(f"{name} is {value:,}")

@@ -35,18 +35,21 @@ def read(path: PathLike) -> tuple[Any, Arrays]:
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = file.metadata() or {}
-            _check_version(path, metadata.get("layerwise_format"))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-    except (safetensors.SafetensorError, TypeError) as error:
+    except (safetensors.SafetensorError, TypeError, AttributeError, ValueError) as error:
         raise ModelFileError(f"{path} is not a layerwise model, or is damaged ({error}).") from None
+    _check_version(path, metadata.get("layerwise_format"))
     text = metadata.get("record", "")
     if metadata.get("sha256") != _checksum(text, arrays):
         raise ModelFileError(f"{path} is damaged: its contents do not match its checksum.")
-    return json.loads(text), arrays
+    try:
+        return json.loads(text), arrays
+    except (ValueError, RecursionError):
+        raise ModelFileError(f"{path} is damaged: its record cannot be read.") from None
 
 
 def _check_version(path: PathLike, version: str | None) -> None:
-    if version is None or not version.isdecimal():
+    if version is None or not (version.isdecimal() and len(version) < 9):
         raise ModelFileError(f"{path} is a safetensors file, but not a layerwise model.")
     if int(version) > FORMAT_VERSION:
         raise ModelFileError(
@@ -59,5 +62,5 @@ def _checksum(text: str, arrays: Arrays) -> str:
     digest = hashlib.sha256(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name}{array.dtype.name}{array.shape}".encode())
-        digest.update(array.tobytes())
+        digest.update(array.reshape(-1).view(np.uint8).data)
     return digest.hexdigest()

@@ -87,6 +87,9 @@ def train(
         bool,
         Option("--unroll", help="When learning features, tune them as one deep autoencoder."),
     ] = False,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the checkpoint of a run that was stopped.")
+    ] = False,
     report: Annotated[bool, Option(help="Write an HTML page beside the model.")] = True,
     report_data: Annotated[bool, Option(help="Show some of the rows on that page.")] = True,
     seed: Seed = None,
@@ -100,7 +103,7 @@ def train(
     from layerwise.cli.request import Request
     from layerwise.cli.train import run
 
-    own = [arguments.pop(name) for name in ("out", "unroll", "report", "report_data")]
+    own = [arguments.pop(name) for name in ("out", "unroll", "resume", "report", "report_data")]
     run(Request(**arguments), *own)
 
 
@@ -357,6 +360,8 @@ def main() -> None:
             app(prog_name="layerwise")
         except (InputError, DivergenceError, ExportError) as error:
             sys.exit(f"Error: {error}")
+        except MemoryError as error:
+            sys.exit(f"Error: The memory ran out ({error}).")
         except OSError as error:
             where = f"{os.fsdecode(error.filename)}: " if error.filename else ""
             sys.exit(f"Error: {where}{error.strerror or error}.")

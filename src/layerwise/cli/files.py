@@ -1,15 +1,19 @@
 """Reading the data that a command names, and writing its results."""
 
+import contextlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from layerwise.data.readers import Data, Options, read_data
+from layerwise.data.readers import Data, Options, read_data, read_in_parts
+from layerwise.data.typed import split_sheet_name
 from layerwise.errors import InputError, check_choice, warn
 from layerwise.files import replacing
 
@@ -35,19 +39,33 @@ def about(*paths: Path | None) -> Iterator[None]:
 
 
 def read(path: Path, options: Options) -> Data:
+    return next(_announced(path, options, lambda: iter([read_data(path, options)])))
+
+
+def read_parts(path: Path, options: Options) -> Iterator[Data]:
+    return _announced(path, options, lambda: read_in_parts(path, options))
+
+
+def _announced(path: Path, options: Options, parts: Callable[[], Iterator[Data]]) -> Iterator[Data]:
     check_choice("--decimal", options.dialect.decimal, (None, ".", ","))
+    if (encoding := options.dialect.encoding) is not None:
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise InputError(f"--encoding {encoding!r} is not the name of an encoding.") from None
+    skipped = 0
     with about(path):
-        data = read_data(path, options)
-    for note in data.notes:
-        tell(note)
-    for reason in list(data.unreadable.values())[:_NAMED_FILES]:
-        warn(f"{reason} It is skipped.")
-    if len(data.unreadable) > _NAMED_FILES:
-        warn(f"{len(data.unreadable) - _NAMED_FILES:,} more files cannot be read, and are skipped.")
-    return data
+        for data in parts():
+            for note in data.notes:
+                tell(note)
+            for reason in list(data.unreadable.values())[: max(0, _NAMED_FILES - skipped)]:
+                warn(f"{reason} It is skipped.")
+            if data.unreadable and (skipped := skipped + len(data.unreadable)) > _NAMED_FILES:
+                warn(f"{skipped - _NAMED_FILES:,} more files cannot be read, and are skipped.")
+            yield data
 
 
-def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
+def check_output(path: Path | None, inputs: Iterable[Path | str | None]) -> None:
     """Refuse now what would fail, or destroy an input, after the work is done."""
     if path is None:
         return
@@ -55,22 +73,46 @@ def check_output(path: Path | None, inputs: Iterable[Path | None]) -> None:
         raise InputError(f"{path} is a folder; --out needs a file name.")
     if not path.parent.is_dir():
         raise InputError(f"{path} cannot be written: there is no folder {path.parent}.")
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path} cannot be written: its folder is read-only.")
-    if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"{path} is an input of this command; choose another name for --out.")
+    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+        raise InputError(f"{path} cannot be written: it, or its folder, is read-only.")
+    if path.is_file():
+        files = (split_sheet_name(Path(other))[0] for other in inputs if other)
+        if any(other.exists() and path.samefile(other) for other in files):
+            raise InputError(f"{path} is an input of this command; choose another name for --out.")
 
 
-def write_csv(frame: pd.DataFrame, path: Path | None) -> None:
-    frame = frame.rename(columns=_as_text)
-    for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
-        frame[name] = frame[name].map(_as_text)
-    if path is None:
-        frame.to_csv(sys.stdout, index=False, lineterminator="\n")
-        return
+def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path | None) -> None:
+    count = 0
+    file: Any
+    with replacing(path) if path else contextlib.nullcontext(sys.stdout) as file:
+        for number, frame in enumerate([frames] if isinstance(frames, pd.DataFrame) else frames):
+            frame = frame.rename(columns=_as_text)
+            for name in [name for name, dtype in frame.dtypes.items() if dtype.kind == "O"]:
+                frame[name] = frame[name].astype(object).map(_as_text)
+            text = frame.to_csv(header=not number, index=False, lineterminator="\n")
+            file.write(text.encode(errors="surrogateescape") if path else text)
+            count += len(frame)
+    if path:
+        tell(f"Wrote {count:,} rows to {path}")
+
+
+def write_array(parts: Iterable[np.ndarray], path: Path) -> None:
+    """Its header is written last, once the rows have been counted. NumPy leaves room for that."""
+    header: dict[str, Any] = {}
     with replacing(path) as file:
-        frame.to_csv(file, index=False, lineterminator="\n", errors="surrogateescape")
-    tell(f"Wrote {len(frame):,} rows to {path}")
+        for part in parts:
+            if not header:
+                header = {
+                    "descr": part.dtype.str,
+                    "fortran_order": False,
+                    "shape": (0, part.shape[1]),
+                }
+                np.lib.format.write_array_header_1_0(file, header)
+            header["shape"] = (header["shape"][0] + len(part), part.shape[1])
+            file.write(part.tobytes())
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header)
+    tell("Wrote {:,} rows of {:,} features to {}".format(*header["shape"], path))
 
 
 def _as_text(cell: object) -> object:

@@ -1,6 +1,5 @@
-"""`suggest` and `cluster`; and taking back the labels that `suggest` asked for."""
+"""`suggest` and `cluster`."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,18 +7,15 @@ import numpy as np
 import pandas as pd
 
 from layerwise.cli.files import about, check_output, tell, write_csv
+from layerwise.cli.labels import add_labels, position_column
 from layerwise.cli.reading import Job, keyed, read_for
-from layerwise.data.cells import word
-from layerwise.data.delimited import read_delimited
-from layerwise.data.notation import plain_numbers
-from layerwise.data.readers import Data, clean_labels
 from layerwise.data.table import find_column
 from layerwise.errors import InputError, listing
 from layerwise.files import replacing
 from layerwise.findings.viewing import Viewer
 from layerwise.models import load
 from layerwise.models.layered import Layered
-from layerwise.report.grid import image_grid
+from layerwise.report.grid import image_grid, write_sheet
 
 _SHOWN_COLUMNS, _SHEET_COLUMNS, _MOST_ON_A_SHEET, _OF_A_CLUSTER = 40, 8, 400, 64
 
@@ -38,14 +34,17 @@ def suggest(job: Job, count: int, label_files: Sequence[Path]) -> None:
     viewer, results = Viewer(model.encoder_, data.X), pd.DataFrame({name: ""}, rows)
     keep = list(job.keep)
     if viewer.has_pictures:
+        _check_sheet(sheet, job.out)
         results.insert(0, "number", 1 + np.arange(len(rows)))
         _write_sheet(viewer, rows[:_MOST_ON_A_SHEET], range(1, 1 + len(rows)), sheet)
     elif isinstance(data.X, pd.Series):
         results["text"] = data.X.iloc[rows].to_numpy()
     shown = [] if viewer.has_pictures else list(data.cells.iloc[:, :_SHOWN_COLUMNS])
     frame = keyed(results, data, keep, how="right")
-    if not (data.key or "row" in frame):  # A spreadsheet may rewrite an ID, and IDs may repeat.
-        frame.insert(0, "row", frame.index + 1)
+    position = position_column(data.cells)
+    frame = frame.drop(columns="row", errors="ignore")
+    if not data.key:  # A spreadsheet may rewrite an ID, and IDs may repeat.
+        frame.insert(0, position, frame.index + 1)
     shown = [c for c in shown if c not in frame and find_column(name, [c]) is None]
     write_csv(frame.join(data.cells[shown].reset_index(drop=True)), job.out)
     tell(f"Fill in the column {name!r}, then give the file to train as --labels")
@@ -57,94 +56,28 @@ def cluster(job: Job, count: int | None) -> None:
     data = read_for(model, job)
     with about(job.data):
         groups = model.cluster(data.X, count)
+    viewer, stem = Viewer(model.encoder_, data.X), job.out or Path("clusters")
+    sheets = {
+        n: stem.with_name(f"{stem.stem}-{n}.png") for n in np.unique(groups) if viewer.has_pictures
+    }
+    for sheet in sheets.values():
+        _check_sheet(sheet, job.out)
     tell(f"Sizes of the groups, from 0: {listing(np.bincount(groups), 30)}")
     write_csv(keyed(pd.DataFrame({"cluster": groups}), data, job.keep), job.out)
-    if (viewer := Viewer(model.encoder_, data.X)).has_pictures:
-        stem = job.out or Path("clusters")
-        for group in np.unique(groups):
-            rows = np.random.default_rng(0).permutation(np.flatnonzero(groups == group))
-            rows = np.sort(rows[:_OF_A_CLUSTER])
-            _write_sheet(
-                viewer, rows, data.readable[rows] + 1, stem.with_name(f"{stem.stem}-{group}.png")
-            )
-
-
-def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
-    """Labels from these files take the place of the data's own, the last file's first."""
-    if not paths:
-        return
-    labels = pd.Series(np.nan, range(len(data.cells)), object, name or "label")
-    if data.y is not None:
-        labels.iloc[data.readable] = data.y.to_numpy(object)
-    for path in paths:
-        with about(path):
-            cells = read_delimited(path).frame
-            given = cells.iloc[1:].set_axis(cells.iloc[0].str.strip(), axis=1)
-            given = given.map(
-                lambda cell: (
-                    cell[1:] if cell.lstrip("'")[:1] in tuple("=+-@") and cell[0] == "'" else cell
-                )
-            )
-            places = (find_column(option, list(given)) for option in (name or "label", "label"))
-            if (place := next((p for p in places if p is not None), None)) is None:
-                raise InputError(f"There is no column {name or 'label'!r}; name it with --target.")
-            found = clean_labels(given.iloc[:, place]).dropna()
-            if found.empty:
-                raise InputError(f"The column {given.columns[place]!r} is still blank.")
-            if data.y is not None and data.y.dtype.kind in "biuf":
-                labels = labels.map(word, na_action="ignore").astype(object)
-            labels.iloc[_rows_named(given.loc[found.index], data)] = found.to_numpy()
-        tell(f"Read {len(found):,} labels from {path}")
-    data.y = labels.iloc[data.readable]
-    if data.numeric_y is not None:
-        data.numeric_y = (
-            plain_numbers(data.y.fillna("").to_frame(), ",", data.layout.decimal, None)[0]
-            .iloc[:, 0]
-            .mask(data.y.isna())
+    for group, sheet in sheets.items():
+        rows = np.sort(
+            np.random.default_rng(0).permutation(np.flatnonzero(groups == group))[:_OF_A_CLUSTER]
         )
+        _write_sheet(viewer, rows, data.readable[rows] + 1, sheet)
 
 
-def _rows_named(given: pd.DataFrame, data: Data) -> np.ndarray:
-    """By a file's path, by `row`, or by the ID column."""
-    own = (
-        data.cells.assign(row=np.arange(1, len(data.cells) + 1).astype(str))
-        if "row" not in data.cells
-        else data.cells
-    )
-    names = [
-        n
-        for n in (data.key, "row", data.layout.id_column, *data.cells)
-        if n and find_column(n, list(given)) is not None
-    ]
-    if not names:
-        raise InputError(f"A column must say which row each label is for: {data.key or 'row'!r}.")
-
-    def keys(frame: pd.DataFrame, name: str) -> pd.Series:
-        cells = frame.iloc[:, find_column(name, list(frame))].str.strip()
-        return (
-            cells.map(lambda cell: os.path.realpath(cell.replace("\\", "/")))
-            if name == data.key
-            else cells
-        )
-
-    known, wanted = keys(own, names[0]).reset_index(drop=True), keys(given, names[0])
-    known = known[~known.duplicated(keep=False)]
-    rows = wanted.map(pd.Series(known.index, known))
-    if rows.isna().any():
-        line = rows.index[rows.isna()][0]
+def _check_sheet(path: Path, out: Path | None) -> None:
+    check_output(path, ())
+    is_ours = path.is_file() and b"Software\0layerwise" in path.read_bytes()[:200]
+    if path == out or (path.exists() and not is_ours):
         raise InputError(
-            f"Line {line} is for {names[0]} {wanted[line]!r}, which is not one row of the data."
+            f"The sheet would take the place of {path}: choose another name for --out."
         )
-    rows = rows.to_numpy(int)
-    if names[0] == "row" and names[1:]:  # Positions mean nothing if the data has been sorted since.
-        agree = [
-            np.mean(keys(own, n).to_numpy()[rows] == keys(given, n).to_numpy()) for n in names[1:]
-        ]
-        if np.mean(agree) < 0.5:
-            raise InputError(
-                "Its rows no longer match the data's, which has changed since suggest."
-            )
-    return rows
 
 
 def _layered(path: Path) -> Layered:
@@ -157,8 +90,9 @@ def _layered(path: Path) -> Layered:
 def _write_sheet(
     viewer: Viewer, rows: np.ndarray, numbers: Sequence[int] | np.ndarray, path: Path
 ) -> None:
+    grid = image_grid(
+        viewer.pictures(rows), min(len(rows), _SHEET_COLUMNS), list(numbers)[: len(rows)]
+    )
     with replacing(path) as file:
-        image_grid(
-            viewer.pictures(rows), min(len(rows), _SHEET_COLUMNS), list(numbers)[: len(rows)]
-        ).save(file, "PNG")
+        write_sheet(grid, file)
     tell(f"Wrote a numbered sheet to {path}")

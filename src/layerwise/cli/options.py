@@ -9,8 +9,8 @@ DataPath = Annotated[
     Path,
     Argument(
         metavar="DATA",
-        help="A CSV or TSV file, a .npy, .npz or IDX file, a .txt file with a text on each line, "
-        "or a folder of images, sound files, text files or CSV recordings.",
+        help="A CSV, TSV, xlsx, Parquet or JSON Lines file, a .npy, .npz or IDX file, a .txt file "
+        "with a text on each line, or a folder of images, sounds, texts or CSV recordings.",
     ),
 ]
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A file written by train.")]

@@ -1,14 +1,14 @@
 """Reading data as a saved model read its own, and giving each result its row's key."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from layerwise.cli.files import read
+from layerwise.cli.files import about, check_output, read, read_parts
 from layerwise.data.pretrained import PretrainedEncoder
 from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.series import SeriesEncoder
@@ -29,6 +29,29 @@ class Job:
 
 
 def read_for(model: Any, job: Job, target: str | None = None, needs_target: bool = False) -> Data:
+    return _checked(read(job.data, _options(model, job, target, needs_target)), model, job)
+
+
+def results_for(
+    model: Any, job: Job, compute: Callable[[Any], pd.DataFrame]
+) -> Iterator[tuple[Data, pd.DataFrame]]:
+    """A part of the data at a time, so that the memory does not grow with it."""
+    waiting, blank = [], None  # Parts with no readable file wait to learn the columns.
+    for data in read_parts(job.data, _options(model, job)):
+        waiting.append(_checked(data, model, job))
+        with about(job.data):
+            results = compute(data.X) if len(data.readable) else blank
+        if results is not None:
+            blank = results.iloc[:0]
+            yield from ((part, results if part is data else blank) for part in waiting)
+            waiting = []
+    if waiting:
+        raise InputError(f"None of the files in {job.data} can be read: {waiting[0].unreadable[0]}")
+
+
+def _options(
+    model: Any, job: Job, target: str | None = None, needs_target: bool = False
+) -> Options:
     encoder = model.encoder_
     encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
     table = encoder.table if isinstance(encoder, SeriesEncoder | TextEncoder) else encoder
@@ -40,15 +63,14 @@ def read_for(model: Any, job: Job, target: str | None = None, needs_target: bool
         target = target or model.target_.name
     channels = encoder.channels if isinstance(encoder, SeriesEncoder) else ()
     dialect = Dialect(job.encoding, job.decimal, job.header)
-    data = read(
-        job.data,
-        Options(target, needs_target, encoder.kind, dialect, like, (), table is None, channels),
-    )
-    if (
-        encoder.kind == "image"
-        and isinstance(data.X, pd.DataFrame)
-        and data.X.shape[1] != encoder.spec.size
-    ):
+    return Options(target, needs_target, encoder.kind, dialect, like, (), table is None, channels)
+
+
+def _checked(data: Data, model: Any, job: Job) -> Data:
+    check_output(job.out, data.files)
+    encoder = model.encoder_
+    is_table = isinstance(data.X, pd.DataFrame)
+    if encoder.kind == "image" and is_table and data.X.shape[1] != encoder.spec.size:
         raise InputError(
             f"{job.model} reads images, but no column of {job.data} lists image files."
         )
@@ -68,6 +90,6 @@ def keyed(
     ]
     keys = data.cells[list(dict.fromkeys([*names, *map(data.column, keep)]))].reset_index(drop=True)
     if not names and "row" not in keys:
-        keys.insert(0, "row", keys.index + 1)
+        keys.insert(0, "row", keys.index + 1 + data.start)
     keys = keys.rename(columns={name: f"{name}_input" for name in results})
     return keys.join(results.set_axis(data.readable[results.index]), how=how)

@@ -6,23 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from layerwise.cli.files import about, read, tell
-from layerwise.cli.labelling import add_labels
-from layerwise.data import cells
+from layerwise.cli.labels import add_labels
 from layerwise.data.columns import UNUSED_TYPES, guess_group, learn_column
 from layerwise.data.media import kind_of_file
 from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.table import TableEncoder, find_column
+from layerwise.data.targets import are_quantities
 from layerwise.errors import InputError, check_choice, listing
 from layerwise.layers import Pretrained
 from layerwise.models import load
 from layerwise.models.plan import Plan
 from layerwise.models.presets import PRESETS
 
-_MOST_CLASSES_AS_NUMBERS = 20
 _TASKS = ("auto", "classify", "regress", "features", "generate", "sequence")
 
 
@@ -122,7 +120,7 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data 
     """The training data, any unlabelled rows, and any test data, read alike."""
     path_column = next((name for name, type in types.items() if type == "path"), None)
     options = Options(
-        target=request.target,
+        target=request.target or ("label" if request.labels else None),
         needs_target=not request.labels,
         kind=request.kind,
         dialect=Dialect(request.encoding, request.decimal, request.header),
@@ -143,10 +141,11 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data 
         kind=kind or options.kind,
         reads_files=bool(kind),
     )
-    more = (
-        request.unlabeled
-        and read(request.unlabeled, dataclasses.replace(options, needs_target=False)).X
-    )
+    like = dataclasses.replace(
+        data.layout, was_folder=False
+    )  # A file of lines may follow a folder.
+    loose = dataclasses.replace(options, needs_target=False, like=like)
+    more = request.unlabeled and read(request.unlabeled, loose).X
     return data, more, read(request.test, options) if request.test else None
 
 
@@ -222,19 +221,3 @@ def _task(request: Request, data: Data) -> str:
         task = "sequence" if labels.nunique() > labels.count() / 2 else task
     tell(f"Task: {task} (--task overrides this)")
     return task
-
-
-def are_quantities(labels: pd.Series) -> bool:
-    """Fractions are; so are many whole numbers, unless they look like codes or numbered classes."""
-    codes, words = cells.factorize(labels)
-    values = cells.numbers(words)
-    values = values[np.isfinite(values)]
-    if len(values) <= max(2, 0.8 * len(words)) or cells.are_codes(words):
-        return False
-    if (values != np.round(values)).any():
-        return True
-    counts = np.bincount(codes[codes >= 0])
-    is_numbering = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
-    if len(values) <= _MOST_CLASSES_AS_NUMBERS:
-        return not is_numbering and counts.mean() < 2
-    return not is_numbering or counts.mean() < 2 or counts.max() > 10 * counts.min()

@@ -12,6 +12,7 @@ import pandas as pd
 from layerwise.cli.files import about, check_output, tell, write_csv
 from layerwise.cli.reading import Job, keyed, read_for
 from layerwise.data.text import TextEncoder
+from layerwise.data.words import words_in
 from layerwise.errors import InputError
 from layerwise.language.neighbours import nearest_words
 from layerwise.layers.word2vec import WordVectors
@@ -27,8 +28,16 @@ def words(path: Path, query: str, count: int, out: Path | None) -> None:
     if not tables:
         raise InputError(f"{path} has no word vectors: name the data to search with --in.")
     terms = re.findall(r"(?:^|\s)(-\s*|\+\s*)?(\S+)", query)
+    vocabulary = model.encoder_.vocabulary
+    terms = [
+        (s, w)
+        for s, term in terms
+        for w in (
+            [term] if vocabulary.number_of(term) else [w for w in words_in(term) if w[0].isalnum()]
+        )
+    ]
     positive, negative = ([w for s, w in terms if ("-" in s) == side] for side in (False, True))
-    found = nearest_words(model.encoder_.vocabulary, tables[0].vectors, positive, negative, count)
+    found = nearest_words(vocabulary, tables[0].vectors, positive, negative, count)
     write_csv(pd.DataFrame(found, columns=["word", "similarity"]).round(4), out)
 
 

@@ -1,53 +1,70 @@
 """`layerwise train`."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from layerwise.cli import use
+from layerwise.cli.checkpoint import Checkpoint
 from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import comparison_table, show, show_scores
 from layerwise.cli.files import about, check_output, tell
 from layerwise.cli.reporting import Report, page_beside
-from layerwise.cli.request import Prepared, Request, are_quantities, prepare
+from layerwise.cli.request import Prepared, Request, prepare
 from layerwise.data.readers import Data
-from layerwise.data.targets import Classes, given_labels
-from layerwise.errors import InputError
+from layerwise.data.targets import Classes, are_quantities, given_labels
+from layerwise.errors import InputError, warn
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack
 from layerwise.models.layered import Layered
+from layerwise.models.supervised import Trial
 
 
-def run(request: Request, out: Path, unroll: bool, report: bool, report_data: bool) -> None:
-    check_output(out, request.inputs)
-    if report:
-        check_output(page_beside(out), request.inputs)
-        if page_beside(out) == out:
-            raise InputError(f"The report would take the place of {out}: end it in .safetensors.")
-    with _keeping_warnings() as warned:
+def run(
+    request: Request, out: Path, unroll: bool, resume: bool, report: bool, report_data: bool
+) -> None:
+    checkpoint = Checkpoint(out, request, unroll)
+    outputs = [out, checkpoint.path, *[page_beside(out)] * report]
+    if outputs.count(out) > 1:
+        raise InputError(f"The report would take the place of {out}: end it in .safetensors.")
+    for path in outputs:
+        check_output(path, request.inputs)
+    with checkpoint.guarding(), _keeping_warnings() as warned:
         job = prepare(request)
+        check_output(out, job.data.files)
         model = _model(request, job, unroll)
-        X, y, trial = job.data.X, job.data.y, None
-        with about(request.data, request.unlabeled):
-            if isinstance(model, Classifier | Regressor):
-                trial = fit(model, X, use.labels_for(model, job.data), job.more, job.groups)
-            elif isinstance(model, Seq2Seq):
-                model.fit(X, y)
-            else:
-                model.fit(X, y, job.more)
-    _save(model, job.data, out)
-    page = Report(model, job.data, request.data, out, report_data, warned)
-    if trial is None:
-        _conclude(model, request, job, out)
+        with checkpoint.begin(resume, job).offered(), about(request.data, request.unlabeled):
+            trial = _fit(model, job)
+        _save(model, job.data, out)
+        checkpoint.end()
+        page = Report(model, job.data, request.data, out, report_data, warned)
+        if trial is None:
+            _conclude(model, request, job, out)
+            if report:
+                _reporting(page.write_other)
+            return
+        with about(request.test):
+            test = (job.test.X, use.labels_for(model, job.test)) if job.test else None
+            outcome = compare(model, trial, test)
         if report:
-            page.write_other()
-        return
-    with about(request.test):
-        test = (job.test.X, use.labels_for(model, job.test)) if job.test else None
-        outcome = compare(model, trial, test)
-    if report:
-        page.write_supervised(trial, *outcome)
+            _reporting(partial(page.write_supervised, trial, *outcome))
+
+
+def _reporting(write: Callable[[], None]) -> None:
+    try:
+        write()
+    except Exception as error:  # The model is saved and scored, which must not seem to have failed.
+        warn(f"The report could not be written ({error!r:.200}).")
+
+
+def _fit(model: Any, job: Prepared) -> Trial | None:
+    data = job.data
+    if isinstance(model, Classifier | Regressor):
+        return fit(model, data.X, use.labels_for(model, data), job.more, job.groups)
+    model.fit(data.X, data.y, job.groups if isinstance(model, Seq2Seq) else job.more)
+    return None
 
 
 def _model(request: Request, job: Prepared, unroll: bool) -> Any:

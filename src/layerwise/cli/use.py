@@ -2,6 +2,7 @@
 
 import json
 import math
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,11 @@ import numpy as np
 import pandas as pd
 
 from layerwise.cli.display import show_scores
-from layerwise.cli.files import about, check_output, tell, write_csv
-from layerwise.cli.reading import Job, keyed, read_for
+from layerwise.cli.files import about, check_output, write_array, write_csv
+from layerwise.cli.reading import Job, keyed, read_for, results_for
 from layerwise.data.readers import Data
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
-from layerwise.files import replacing
 from layerwise.layers.reconstructing import Reconstructing
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, load
 from layerwise.models.layered import Layered
@@ -29,30 +29,31 @@ def predict(job: Job, proba: bool, per_window: bool) -> None:
     if proba and isinstance(model, Regressor | Seq2Seq):
         answer = "a number" if isinstance(model, Regressor) else "text"
         raise InputError(f"--proba is for classes, but {job.model} predicts {answer}.")
-    data = read_for(model, job)
-    with about(job.data):
-        if per_window and isinstance(model, DBN | Seq2Seq):
-            raise InputError(f"A {type(model).__name__} does not cut its input into windows.")
-        windows = model.windows(data.X) if per_window else None
-        how = {"per_window": True} if per_window else {}
-        if isinstance(model, Regressor | Seq2Seq):
-            columns = {"prediction": model.predict(data.X, **how)}
-        else:
-            chosen, probabilities = model._answers(data.X, **how)
-            probabilities = probabilities.round(6)
-            columns = {
-                "prediction": model.classes_.astype(object)[chosen],
-                "confidence": probabilities[np.arange(len(chosen)), chosen],
-            }
-            if proba:
-                columns |= {
-                    f"p_{name}": column
-                    for name, column in zip(model.classes_, probabilities.T, strict=True)
-                }
-        results = pd.DataFrame(columns)
-        if windows is not None:
-            results = pd.concat([windows.convert_dtypes(), results], axis=1).set_index("row")
-        write_csv(keyed(results, data, job.keep), job.out)
+    if per_window and isinstance(model, DBN | Seq2Seq):
+        raise InputError(f"A {type(model).__name__} does not cut its input into windows.")
+    parts = results_for(model, job, partial(_predictions, model, proba, per_window))
+    write_csv((keyed(results, data, job.keep) for data, results in parts), job.out)
+
+
+def _predictions(model: Any, proba: bool, per_window: bool, X: Any) -> pd.DataFrame:
+    windows = model.windows(X) if per_window else None
+    how = {"per_window": True} if per_window else {}
+    if isinstance(model, Regressor | Seq2Seq):
+        results = pd.DataFrame({"prediction": model.predict(X, **how)})
+    else:
+        chosen, probabilities = model._answers(X, **how)
+        confidence = probabilities[np.arange(len(chosen)), chosen].round(6)
+        results = pd.DataFrame(
+            {"prediction": model.classes_.astype(object)[chosen], "confidence": confidence},
+            dtype=object,
+        )
+        if proba:
+            results = results.join(
+                pd.DataFrame(probabilities.round(6), columns=[f"p_{c}" for c in model.classes_])
+            )
+    if windows is None:
+        return results
+    return pd.concat([windows.convert_dtypes(), results], axis=1).set_index("row")
 
 
 def evaluate(job: Job, target: str | None, as_json: bool) -> None:
@@ -74,22 +75,20 @@ def embed(job: Job, layer: int, with_error: bool) -> None:
             f"--error needs a model that rebuilds its input, and {job.model} does not: "
             "train one with --task features --layers autoencoder."
         )
-    data = read_for(model, job)
-    with about(job.data):
-        features = (
-            model.transform(data.X, layer)
-            if isinstance(model, Layered)
-            else model.transform(data.X)
-        )
-        frame = pd.DataFrame(features).add_prefix("feature_")
+
+    def features(X: Any) -> pd.DataFrame:
+        found = model.transform(X, layer) if isinstance(model, Layered) else model.transform(X)
+        frame = pd.DataFrame(found).add_prefix("feature_")
         if with_error:
-            frame["reconstruction_error"] = model.reconstruction_error(data.X).astype(np.float32)
-        if job.out is None or job.out.suffix.lower() != ".npy":
-            write_csv(keyed(frame, data, job.keep), job.out)
-            return
-    with replacing(job.out) as file:
-        np.save(file, frame.set_axis(data.readable).reindex(range(len(data.cells))).to_numpy())
-    tell(f"Wrote {len(data.cells):,} rows of {features.shape[1]:,} features to {job.out}")
+            frame["reconstruction_error"] = model.reconstruction_error(X).astype(np.float32)
+        return frame
+
+    parts = results_for(model, job, features)
+    if job.out is None or job.out.suffix.lower() != ".npy":
+        write_csv((keyed(frame, data, job.keep) for data, frame in parts), job.out)
+        return
+    whole = (frame.set_axis(data.readable).reindex(range(len(data.cells))) for data, frame in parts)
+    write_array((frame.to_numpy(np.float32) for frame in whole), job.out)
 
 
 def labels_for(model: Predictor, data: Data) -> pd.Series | None:

@@ -4,12 +4,12 @@ import gzip
 import math
 import re
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
 
 from layerwise.errors import InputError, listing
+from layerwise.limits import check_memory
 
 _IDX_NAME = re.compile(r"(?i)(idx\d*([-.]\w+)?)(\.gz)?$")
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -32,30 +32,44 @@ def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
             beside = path.with_name(path.name.replace("images", "labels").replace("idx3", "idx1"))
             return read_idx(path), read_idx(beside) if beside != path and beside.exists() else None
         with path.open("rb") as file:
+            if not zipfile.is_zipfile(file):
+                return np.load(path, "r", allow_pickle=False), None
+            members = zipfile.ZipFile(file).infolist()
+            size = sum(m.file_size for m in members if m.filename in ("X.npy", "y.npy"))
+            check_memory(size, f"Unpacking {path}", "save X as .npy, which streams")
+            file.seek(0)
             loaded = np.load(file, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return loaded, None
             if "X" not in loaded:
                 raise InputError(
                     f"{path} needs an array named 'X', and 'y' for labels; "
                     f"it has {listing(map(repr, loaded))}."
                 )
-            return loaded["X"], loaded.get("y")
+            return np.asarray(loaded["X"]), None if "y" not in loaded else np.asarray(loaded["y"])
     except InputError:
         raise
-    except (ValueError, EOFError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error) as error:
-        reason = "only arrays of numbers or text are read" if "pickle" in str(error) else error
+    except Exception as error:  # NumPy's and zipfile's parsers raise all sorts on damaged files.
+        if isinstance(error, OSError) and error.filename:
+            raise
+        has_objects = "pickle" in str(error) or "Python objects" in str(error)
+        reason = "only arrays of numbers or text are read" if has_objects else str(error)[:100]
         raise InputError(f"{path} cannot be read as an array file ({reason}).") from None
 
 
 def read_idx(path: Path) -> np.ndarray:
-    data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    if len(data) < 8 or data[:2] != b"\0\0" or data[2] not in _IDX_TYPES:
-        raise InputError(f"{path} does not start as an IDX file does.")
-    dtype, start = np.dtype(_IDX_TYPES[data[2]]), 4 + 4 * data[3]
-    shape = np.frombuffer(data[4:start], ">u4").tolist()
-    if len(data) - start != math.prod(shape) * dtype.itemsize:
+    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+        start = file.read(4)
+        if len(start) < 4 or start[:2] != b"\0\0" or start[2] not in _IDX_TYPES:
+            raise InputError(f"{path} does not start as an IDX file does.")
+        dtype, shape = (
+            np.dtype(_IDX_TYPES[start[2]]),
+            np.frombuffer(file.read(4 * start[3]), ">u4").tolist(),
+        )
+        check_memory(
+            2 * (size := math.prod(shape) * dtype.itemsize), f"Unpacking {path}, shaped {shape},"
+        )
+        data = file.read(size + 1)
+    if len(data) != size:
         raise InputError(
             f"{path} is cut short or damaged: its size does not fit its shape {shape}."
         )
-    return np.frombuffer(data, dtype, offset=start).reshape(shape).astype(dtype.newbyteorder("="))
+    return np.frombuffer(data, dtype).reshape(shape).astype(dtype.newbyteorder("="))

@@ -1,6 +1,6 @@
 """The encoder for sound files: each clip's spectrogram relative to its peak, and that peak."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, final
 
@@ -10,6 +10,7 @@ from layerwise.data import sound
 from layerwise.data.encoder import Reading
 from layerwise.data.media import each, is_path
 from layerwise.data.sequence import Framing, SequenceEncoder
+from layerwise.data.spool import slices
 from layerwise.errors import InputError, check_positive
 from layerwise.records import saved
 
@@ -56,8 +57,9 @@ class AudioEncoder(SequenceEncoder):
     def n_features_in(self) -> int:
         return 1
 
-    def recordings(self, data: Any) -> list[np.ndarray]:
-        return each(_paths(data), self._features)
+    def recordings(self, data: Any) -> Iterator[np.ndarray]:
+        for paths in slices(_paths(data), 2**14):
+            yield from each(paths, self._features)
 
     def _features(self, path: Any) -> np.ndarray:
         power = sound.mel_power(sound.read_sound(path, self.rate), self.rate)

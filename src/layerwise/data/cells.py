@@ -5,7 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-BLANK_WORDS = ("", "na", "n/a", "nan", "null", "?")
+BLANK_LABELS = ("", "na", "n/a", "nan", "null", "?")
+BLANK_WORDS = (*BLANK_LABELS, "#n/a", "<na>", "\\n")
 
 _TRUTH = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 _ISO_DATE = r"\d{4}[-/.]\d{1,2}[-/.]\d{1,2}(?:[ T].*)?"
@@ -24,12 +25,17 @@ def word(value: object) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else _TRUTH.get(text, text)
 
 
+def text(value: object) -> str:
+    """A cell may hold a list of words."""
+    return " ".join(map(str, value)) if isinstance(value, list | tuple | np.ndarray) else str(value)
+
+
 def factorize(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's position among the column's distinct words (-1 if blank), and those words."""
     try:
         codes, values = pd.factorize(cells)
     except TypeError:  # Lists and the like cannot be hashed.
-        codes, values = pd.factorize(cells.map(str))
+        codes, values = pd.factorize(cells.map(text))
     spelled = [None if (w := word(v)).lower() in BLANK_WORDS else w for v in values.tolist()]
     merged, words = pd.factorize(np.array(spelled, dtype=object))
     return np.append(merged, -1)[codes], words

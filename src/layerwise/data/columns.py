@@ -170,7 +170,8 @@ def _guess(name: str, words: np.ndarray, counts: np.ndarray, may_be_id: bool) ->
     distinct = len(words) / counts.sum()
     named_id = bool(_ID_NAME.search(name))
     sizes = [len(w.split()) if w.isascii() or " " in w else len(words_in(w)) for w in words[:1000]]
-    if len(words) > 20 and np.median(sizes) > (1 if distinct > 0.5 else 4):
+    is_many, is_varied = len(words) > 20, distinct > (0.5 if len(words) > 20 else 0.9)
+    if (is_many or is_varied) and np.median(sizes) > (1 if is_many and is_varied else 4):
         return "id" if named_id and distinct > 0.9 else "text"
     return "id" if may_be_id and distinct > 0.9 and (named_id or len(words) > 20) else "category"
 

@@ -2,7 +2,6 @@
 
 import math
 import os
-import tempfile
 from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Iterable, Iterator
@@ -15,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from layerwise.data.decoding import read_lines, read_text
+from layerwise.data.spool import slices, spooled
 from layerwise.data.words import characters_in, words_in
 from layerwise.errors import InputError
 from layerwise.records import saved
@@ -70,7 +70,7 @@ class Vocabulary:
 
 @dataclass(frozen=True)
 class Corpus:
-    """`stream` is in a temporary file, and numbers the words in order of their first use."""
+    """`stream` numbers the words in order of their first use."""
 
     stream: np.ndarray
     words: list[str]
@@ -80,17 +80,13 @@ class Corpus:
 
     @classmethod
     def read(cls, documents: Iterable[Any], by_character: bool = False) -> "Corpus":
-        census, counts = _Census(by_character), np.zeros(0, np.int64)
-        with tempfile.TemporaryFile() as file:
-            for block in census.blocks(documents):
-                file.write(block)
-                numbers = np.frombuffer(block, np.int32)
-                earlier, counts = counts, np.bincount(numbers[numbers != END], None, len(counts))
-                counts[: len(earlier)] += earlier
-            if not len(counts):
-                raise InputError("The text has no words to learn from.")
-            file.flush()
-            stream = np.asarray(np.memmap(file, np.int32, "c"))
+        census = _Census(by_character)
+        stream = spooled(np.frombuffer(block, np.int32) for block in census.blocks(documents))
+        if not census.numbers:
+            raise InputError("The text has no words to learn from.")
+        counts = np.zeros(len(census.numbers), np.int64)
+        for part in slices(stream, 1):
+            counts += np.bincount(part[part != END], minlength=len(counts))
         ends = np.flatnonzero(stream[: 2**22] == END)
         typical = np.median(np.diff(ends, prepend=-1)) - 1 if len(ends) else len(stream)
         return cls(stream, list(census.numbers), counts, max(1, int(typical)), by_character)
@@ -192,7 +188,7 @@ def text_or_words(document: Any, position: int) -> str | list[str]:
     if isinstance(document, str):
         return document
     if isinstance(document, os.PathLike):
-        return read_text(Path(document))[0]
+        return read_text(Path(document))
     if isinstance(document, list | tuple | np.ndarray):
         if all(isinstance(word, str) for word in document):
             return list(map(str, document))

@@ -1,38 +1,48 @@
 """A file's bytes as text."""
 
+import io
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 import charset_normalizer
 
 from layerwise.data.media import UnreadableFile
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_MOST_DETECTED_BYTES = 2**24
 
 
-def read_text(path: Path, encoding: str | None = None) -> tuple[str, str]:
-    """The text, and the name of its encoding."""
+@contextmanager
+def open_text(path: Path, encoding: str | None = None) -> Iterator[tuple[TextIO, str]]:
+    """The file, and the name of its encoding. A large one streams, by default as UTF-8."""
     try:
-        data = path.read_bytes()
+        if path.stat().st_size > _MOST_DETECTED_BYTES:
+            with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
+                yield file, encoding or "utf_8"
+            return
+        choices = [encoding] if encoding else _ENCODINGS
+        decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=choices).best()
+        if decoded is None:
+            raise UnicodeError
+        if "\0" in str(decoded):
+            raise UnreadableFile(f"{path} is not a text file: it holds NUL bytes.")
+        yield io.StringIO(str(decoded), newline=""), decoded.encoding
+    except UnicodeError:
+        raise UnreadableFile(
+            f"{path} is not a text file in {encoding or 'the usual encodings'}: "
+            "save it as UTF-8, or name its encoding with --encoding."
+        ) from None
     except OSError as error:
         raise UnreadableFile(f"{path}: {error.strerror}.") from error
-    decoded = charset_normalizer.from_bytes(
-        data, cp_isolation=[encoding] if encoding else _ENCODINGS
-    ).best()
-    if decoded is None or "\0" in (text := str(decoded)):
-        raise UnreadableFile(
-            f"{path} is not a text file in {encoding or 'UTF-8, UTF-16 or Windows-1252'}: "
-            "save it as UTF-8, or name its encoding with --encoding."
-        )
-    return text, decoded.encoding
 
 
-def read_lines(path: Path) -> Iterator[str]:
-    """Of a file in UTF-8 that may be larger than memory."""
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            yield from file
-    except UnicodeDecodeError as error:
-        raise UnreadableFile(
-            f"{path} is not in UTF-8 ({error.reason}): pass open(path, encoding=...) instead."
-        ) from None
+def read_text(path: Path, encoding: str | None = None) -> str:
+    with open_text(path, encoding) as (file, _):
+        return file.read()
+
+
+def read_lines(path: Path, encoding: str | None = None) -> Iterator[str]:
+    with open_text(path, encoding) as (file, _):
+        yield from file

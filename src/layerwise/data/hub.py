@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from layerwise.errors import InputError, extra
+from layerwise.errors import InputError, extra, listing
 from layerwise.records import saved
 
 _FILES = ["*.json", "model*.safetensors", "*.txt", "*.model"]  # No code, and nothing pickled.
@@ -24,7 +24,7 @@ _LONGEST_TEXT = 512
 @saved
 @dataclass(frozen=True)
 class Origin:
-    """`revision` is a hub's commit, or for a folder a checksum of its weights."""
+    """`revision` is a hub's commit, or for a folder a checksum of its files."""
 
     name: str
     revision: str
@@ -47,19 +47,33 @@ class Backbone:
         settings = {"local_files_only": True, "trust_remote_code": False}
         try:
             with _quiet(transformers):
-                model = transformers.AutoModel.from_pretrained(
-                    folder, use_safetensors=True, dtype=torch.float32, **settings
+                model, loading = transformers.AutoModel.from_pretrained(
+                    folder,
+                    use_safetensors=True,
+                    dtype=torch.float32,
+                    output_loading_info=True,
+                    **settings,
                 )
+                if lacking := [
+                    key
+                    for key in loading["missing_keys"]
+                    if "pooler" not in key and "mask_token" not in key
+                ]:
+                    raise ValueError(f"its weights lack {listing(sorted(lacking), 2)}")
+                if hasattr(model.config, "vision_config") or vars(model.config).get("mask_ratio"):
+                    raise ValueError("it reads both at once, or masks its input at random")
                 self.model: Any = model.eval().requires_grad_(False)
                 self.kind = {"pixel_values": "image", "input_ids": "text"}[model.main_input_name]
                 if self.kind == "text":
                     self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **settings)
+                    if len(self.tokenizer) <= len(self.tokenizer.all_special_ids):
+                        raise ValueError("it has no tokenizer")
                 else:
                     self.pixels = json.loads((folder / "preprocessor_config.json").read_bytes())
-        except (OSError, ValueError, KeyError) as error:
+        except Exception as error:  # Its loaders raise all sorts.
             raise InputError(
                 f"{folder} is not a model of images or of text that transformers can open from "
-                f"safetensors without running its code ({str(error).splitlines()[0]})."
+                f"safetensors without running its code ({str(error).partition(chr(10))[0]})."
             ) from error
         takes = inspect.signature(model.forward).parameters
         self.options = {name: True for name in takes if name == "interpolate_pos_encoding"}
@@ -89,7 +103,11 @@ class Backbone:
         """The mean over each text's tokens."""
         tokenizer = self.tokenizer
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        most = min(_LONGEST_TEXT, tokenizer.model_max_length)
+        most = min(
+            _LONGEST_TEXT,
+            tokenizer.model_max_length,
+            getattr(self.model.config, "max_position_embeddings", _LONGEST_TEXT),
+        )
         tokens = tokenizer(
             list(texts), padding=True, truncation=True, max_length=most, return_tensors="pt"
         )
@@ -135,7 +153,7 @@ def _snapshot(name: str, revision: str | None, may_download: bool) -> Path:
 
 def _checksum(folder: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted(folder.glob("*.safetensors")):
+    for path in sorted({path for pattern in _FILES for path in folder.glob(pattern)}):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return f"sha256:{digest.hexdigest()}"

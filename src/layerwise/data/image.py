@@ -14,8 +14,9 @@ from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.intensity import check_scale, intensity_range
 from layerwise.data.media import each, is_path, spaced
 from layerwise.data.pixels import Pixels, read_pixels
-from layerwise.data.source import Source, TensorSource
+from layerwise.data.source import Source, TensorSource, array_source
 from layerwise.data.spec import Spec
+from layerwise.data.spool import slices, spooled
 from layerwise.errors import InputError, check_count
 from layerwise.records import saved
 
@@ -52,6 +53,7 @@ class ImageEncoder(Encoder):
         shape = (_channel_count(seen), max(1, round(height * zoom)), max(1, round(width * zoom)))
         low, high = intensity_range([_convert(pixels.values, dtype) for pixels in seen])
         given = parts[0].shape[1:] if isinstance(parts[0], np.ndarray) else ()
+        Spec.of(*shape)  # Refuses a size that is beyond the limit.
         return cls(shape, dtype, low, high, given)
 
     @property
@@ -67,17 +69,30 @@ class ImageEncoder(Encoder):
         return self.given_shape[0] if self.given_shape else 1
 
     def encode(self, data: Any, owner: str = "the model") -> Source:
+        low, gain, size = self.low, 1 / (self.high - self.low), max(self.shape[1:])
         if isinstance(data, np.ndarray):
             images = _channels_first(data)
-            self._check_scale(images[:: max(1, len(images) // _SURVEYED)])
-            parts = [self._stored(images[i : i + 4096], "X") for i in range(0, len(images), 4096)]
+            self._check_scale(images[:: max(1, len(images) // _SURVEYED, images.size // 2**22)])
+            if (
+                images.shape[1:] == self.shape
+                and images.dtype.name == self.dtype != "float32"
+                and images.dtype.isnative
+            ):
+                return array_source(images, low, gain)
+            parts = (self._stored(part, "X") for part in slices(images, images[0].size))
         else:
-            size = max(self.shape[1:])
             if isinstance(data[0], np.ndarray):
-                self._check_scale(np.concatenate([np.ravel(image) for image in data[:16]]))
-            parts = each(data, lambda item: self._stored(_pixels(item, size).values[None], item))
-        stored = torch.from_numpy(np.concatenate(parts))
-        return TensorSource(stored, low=self.low, gain=1 / (self.high - self.low))
+                self._check_scale(
+                    np.concatenate(
+                        [np.ravel(image)[:: 1 + image.size // 10**6] for image in data[:16]]
+                    )
+                )
+
+            def stored(item: Any) -> np.ndarray:
+                return self._stored(_pixels(item, size).values[None], item)
+
+            parts = (np.concatenate(each(part, stored)) for part in slices(data, self.spec.size))
+        return TensorSource(torch.from_numpy(spooled(parts)), low=low, gain=gain)
 
     def _stored(self, images: np.ndarray, origin: Any) -> np.ndarray:
         channels, given = self.shape[0], images.shape[1]

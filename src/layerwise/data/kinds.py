@@ -138,10 +138,10 @@ def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list
     check_choice("kind", reading.kind, ("auto", *KINDS))
     if reading.pretrained:
         kind = backbone(reading.pretrained).kind
-        if reading.kind not in ("auto", kind):
-            raise InputError(
-                f"{reading.pretrained.name} reads {kind} data, not {reading.kind} data."
-            )
+        data = plain(parts[0], kind)
+        given = (_first_kind(data) if isinstance(data, list) else None) or reading.kind
+        if given not in ("auto", kind):
+            raise InputError(f"{reading.pretrained.name} reads {kind} data, not {given} data.")
         return PretrainedEncoder.learn([for_kind(part, kind) for part in parts], reading), []
     kind, notes = "text" if (reading.kind, reading.text) == ("auto", "always") else reading.kind, []
     if kind == "auto":

@@ -30,24 +30,42 @@ def plain_numbers(
 
     `decimal` is the user's word. `usual` is the mark of a file like this one, and settles a doubt.
     """
-    coded = {name: pd.factorize(column.to_numpy()) for name, column in frame.items()}
-    numeric = {name: found for name, (_, words) in coded.items() if (found := _survey(words))}
+    samples = {name: _sample(column) for name, column in frame.items()}
+    numeric = {name: found for name, words in samples.items() if (found := _survey(words))}
     proven = {mark for evidence in numeric.values() for mark in evidence.marks}
     in_file = decimal or (proven.pop() if len(proven) == 1 else usual)
-    frame = frame.copy()
+    frame = frame.copy(deep=False)
     for name, (marks, unclear) in numeric.items():
         mark = decimal or (next(iter(marks)) if len(marks) == 1 else in_file)
-        if not (decimal or marks) and delimiter == "," and "," not in unclear:
+        if not (decimal or marks) and delimiter in (",", "") and "," not in unclear:
             mark = "."  # Among commas, a quoted "1,2" elsewhere is as likely a list as a number.
         if unclear and not mark and (delimiter == ";" or (delimiter == "\t" and "," in unclear)):
             raise InputError(
                 f"In column {name!r}, {unclear!r} could have a decimal mark or a thousands "
                 "separator: say which mark is decimal with --decimal . or --decimal ,"
             )
-        codes, words = coded[name]
+        if mark != "," and (values := _measurements(frame[name], samples[name])) is not None:
+            frame[name] = values
+            continue
+        codes, words = pd.factorize(frame[name].to_numpy(object))
         if mark == "," or re.search(r"[^\d.eE+\-]", "".join(words)):
             frame[name] = _plain(words, mark or ".")[codes]
     return frame, in_file
+
+
+def _sample(column: pd.Series) -> np.ndarray:
+    step = max(1, len(column) // (10 * _SURVEYED_WORDS))
+    return pd.unique(column.iloc[::step].to_numpy(object))
+
+
+def _measurements(column: pd.Series, sample: np.ndarray) -> np.ndarray | None:
+    """A long column of plain fractions as floats, which spares looking at each of its cells."""
+    if column.dtype == object or len(sample) < _SURVEYED_WORDS or "." not in "".join(sample):
+        return None
+    try:
+        return column.mask(column == "").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    except ValueError:
+        return None
 
 
 def amounts(words: Iterable[str], mark: str) -> np.ndarray:

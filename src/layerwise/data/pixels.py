@@ -9,6 +9,7 @@ from PIL import Image, ImageOps
 
 from layerwise.data.media import TIFF_SUFFIXES, UnreadableFile
 from layerwise.files import PathLike
+from layerwise.limits import MOST_PIXEL_VALUES, check_limit, check_memory
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
 
@@ -33,7 +34,9 @@ def read_pixels(path: PathLike, at_least: int) -> Pixels:
         return Pixels(values, (round(height * factor), round(width * factor)))
     except Exception as error:  # Decoders raise all sorts on damaged files.
         reason = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise UnreadableFile(f"{path} cannot be read as an image ({reason}).") from error
+        raise UnreadableFile(
+            f"{path} cannot be read as an image ({str(reason).rstrip('.')})."
+        ) from error
 
 
 def _channels(image: Image.Image) -> np.ndarray:
@@ -54,6 +57,9 @@ def _scientific(path: PathLike) -> np.ndarray | None:
         everyday = page.bitspersample <= 8 and (page.samplesperpixel == 1 or page.photometric > 1)
         if everyday and len(file.pages) == 1 and page.samplesperpixel <= 4:
             return None
+        size = sum(series.size for series in file.series)
+        check_limit(size, MOST_PIXEL_VALUES, "its number of values")
+        check_memory(3 * sum(series.nbytes for series in file.series), "it")
         try:
             stacks = [
                 np.moveaxis(series.asarray(), [series.axes.index(a) for a in "YX"], [-2, -1])

@@ -4,7 +4,7 @@ A batch is shaped `(rows, channels, steps)`, and a row that ends early is filled
 padding thus travels with the values, and a network stays a module of one tensor.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import final
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from layerwise.data.source import Batch, Source, fits_on
+from layerwise.data.spool import slices, spooled
 
 _STEP_BLOCK = 8  # Batches of few different lengths need few different kernels.
 
@@ -30,9 +31,15 @@ class RaggedSource(Source):
         self.steps, self.starts, self.lengths, self.recordings = steps, starts, lengths, recordings
 
     @classmethod
-    def of(cls, recordings: Sequence[np.ndarray], window: int | None = None) -> "RaggedSource":
+    def of(cls, recordings: Iterable[np.ndarray], window: int | None = None) -> "RaggedSource":
         """From arrays `(steps, channels)`."""
-        return cls.cut(np.concatenate(recordings), list(map(len, recordings)), window)
+        sizes: list[int] = []
+
+        def counted(recording: np.ndarray) -> np.ndarray:
+            sizes.append(len(recording))
+            return recording
+
+        return cls.cut(spooled(map(counted, recordings)), sizes, window)
 
     @classmethod
     def cut(cls, values: np.ndarray, sizes: ArrayLike, window: int | None = None) -> "RaggedSource":
@@ -73,9 +80,15 @@ class RaggedSource(Source):
         recordings = None
         if self.recordings is not None or other.recordings is not None:
             recordings = torch.cat([self._owners(), other._owners() + self.n_inputs])
-        steps, starts = self.steps, other.starts.to(self.steps.device) + len(self.steps)
+        parts = (
+            part
+            for s in (self, other)
+            for part in slices(s.steps.numpy(force=True), s.steps.shape[1])
+        )
+        steps = torch.from_numpy(spooled(parts)).to(self.steps.device)
+        starts = other.starts.to(steps.device) + len(self.steps)
         return RaggedSource(
-            torch.cat([steps, other.steps.to(steps.device)]),
+            steps,
             torch.cat([self.starts, starts]),
             torch.cat([self.lengths, other.lengths.to(steps.device)]),
             recordings,

@@ -1,9 +1,10 @@
 """Whatever `DATA` names, as rows, labels and a key for each row."""
 
-import io
+import dataclasses
+import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -13,20 +14,23 @@ import numpy as np
 import pandas as pd
 
 from layerwise.data.arrays import is_array_file, read_arrays
-from layerwise.data.cells import BLANK_WORDS, word
-from layerwise.data.decoding import read_text
-from layerwise.data.delimited import read_delimited, starts_with_header
+from layerwise.data.cells import BLANK_LABELS, word
+from layerwise.data.decoding import read_lines, read_text
 from layerwise.data.folder import read_folder
-from layerwise.data.media import NOUNS, kind_of_file, unreadable
+from layerwise.data.media import kind_of_file, unreadable
 from layerwise.data.notation import plain_numbers
 from layerwise.data.pixels import read_pixels
 from layerwise.data.recordings import read_recording
+from layerwise.data.sheets import Sheet, has_units, read_sheet, sheets, starts_with_header
 from layerwise.data.sound import read_sound
+from layerwise.data.spool import slices
 from layerwise.data.table import find_column
+from layerwise.data.typed import HEADED_SUFFIXES
 from layerwise.errors import InputError, listing
 from layerwise.records import saved
 
-_NOT_READ = (".xlsx", ".xls", ".parquet", ".json", ".jsonl", ".zip", ".gz", ".safetensors")
+_NOT_READ = (".xls", ".ods", ".json", ".zip", ".gz", ".pkl", ".safetensors")
+_FILES_AT_ONCE, _LINES_AT_ONCE = 2048, 2**14
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,7 @@ class Layout:
     decimal: str | None = None
     path_column: str | None = None
     id_column: str | None = None
+    was_folder: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,10 +83,15 @@ class Data:
     unreadable: dict[int, str] = field(default_factory=dict)
     numeric_y: pd.Series | None = None  # The labels, with numbers rewritten as Python reads them.
     layout: Layout = Layout()
+    start: int = 0  # How many inputs came before these, if the file is read in parts.
 
     @property
     def readable(self) -> np.ndarray:
         return np.delete(np.arange(len(self.cells)), list(self.unreadable))
+
+    @property
+    def files(self) -> list[str]:
+        return self.X if isinstance(self.X, list) else []
 
     def name_of(self, position: int) -> str:
         """How the user would find one of the readable rows."""
@@ -101,34 +111,77 @@ class Data:
 
 
 def read_data(path: Path, options: Options) -> Data:
+    data = _checked(next(_opened(path, options, whole=True)), options)
+    if len(data.unreadable) == len(data.cells):
+        raise InputError(f"None of the files in {path} can be read: {data.unreadable[0]}")
+    return data
+
+
+def read_in_parts(path: Path, options: Options) -> Iterator[Data]:
+    """A few megabytes at a time. A part may have no readable file."""
+    start = 0
+    for data in _opened(path, options, whole=False):
+        is_sliced = isinstance(data.X, list | np.ndarray)
+        values = 2**21 // _FILES_AT_ONCE if data.files else int(np.prod(data.X.shape[1:])) // 4
+        for rows in (
+            slices(range(len(data.cells)), values) if is_sliced else [range(len(data.cells))]
+        ):
+            span = slice(rows.start, rows.stop)
+            labels = {
+                k: v.iloc[span] for k in ("y", "numeric_y") if (v := getattr(data, k)) is not None
+            }
+            notes = [] if rows.start else data.notes
+            part = dataclasses.replace(
+                data,
+                X=data.X[span] if is_sliced else data.X,
+                cells=data.cells.iloc[span],
+                notes=notes,
+                start=start,
+                **labels,
+            )
+            yield _checked(part, options)
+            start += len(rows)
+
+
+def _opened(path: Path, options: Options, whole: bool) -> Iterator[Data]:
     if path.is_dir():
         paths, labels, notes = read_folder(path, options.kind, options.without)
         y = pd.Series(labels, index=pd.Index(paths, name="file"), dtype=object)
-        data = Data(paths, y, pd.DataFrame({"path": paths}), "path", notes)
+        yield Data(
+            paths, y, pd.DataFrame({"path": paths}), "path", notes, layout=Layout(was_folder=True)
+        )
     elif kind_of_file(path) in ("image", "audio") or _is_one_recording(path, options):
-        data = Data([str(path)], None, pd.DataFrame({"path": [str(path)]}), "path")
-    elif kind_of_file(path) == "text" and (lines := _lines(path, options)) is not None:
-        data = Data(lines, None, pd.DataFrame(index=lines.index))
+        yield Data([str(path)], None, pd.DataFrame({"path": [str(path)]}), "path")
+    elif kind_of_file(path) == "text" and _has_a_text_a_line(path, options):
+        lines = (line.rstrip("\r\n") for line in read_lines(path, options.dialect.encoding))
+        while part := list(itertools.islice(lines, None if whole else _LINES_AT_ONCE)):
+            yield Data(pd.Series(part, dtype=object), None, pd.DataFrame(index=range(len(part))))
     elif is_array_file(path):
-        data = _array_data(path)
+        yield _array_data(path)
     elif path.suffix.lower() in _NOT_READ and path.exists():
         raise InputError(
-            f"{path} is a {path.suffix} file; data is read from CSV, TSV, .npy, .npz, "
-            "IDX and .txt files, and folders of images, sound files, texts or CSV recordings."
+            f"{path} is a {path.suffix} file; data is read from CSV, TSV, xlsx, Parquet, "
+            "JSON Lines (.jsonl), .npy, .npz, IDX and .txt files, and from folders."
         )
     else:
-        data = _table_data(path, options)
+        encoding = options.dialect.encoding
+        for number, sheet in enumerate(
+            [read_sheet(path, encoding)] if whole else sheets(path, encoding)
+        ):
+            data = _table_data(path, sheet, options, is_first=not number)
+            options = dataclasses.replace(options, like=data.layout)
+            yield data
+
+
+def _checked(data: Data, options: Options) -> Data:
+    """Without the files that cannot be read."""
     if isinstance(data.X, list):
         kind = Counter(map(kind_of_file, data.X)).most_common()[0][0] or "image"
         data.unreadable = unreadable(data.X, partial(_try_reading, kind, options))
-        if len(data.unreadable) == len(data.X):
-            raise InputError(
-                f"None of the {NOUNS[kind]} in {path} can be read: {data.unreadable[0]}"
-            )
         data.X = [data.X[row] for row in data.readable]
         if kind == "text":
             data.X = pd.Series(
-                [read_text(Path(p), options.dialect.encoding)[0] for p in data.X], dtype=object
+                [read_text(Path(p), options.dialect.encoding) for p in data.X], dtype=object
             )
         data.y = None if data.y is None else data.y.iloc[data.readable]
         data.numeric_y = None if data.numeric_y is None else data.numeric_y.iloc[data.readable]
@@ -146,31 +199,33 @@ def _try_reading(kind: str, options: Options, path: Any) -> None:
         read_pixels(path, 1)
 
 
-def _lines(path: Path, options: Options) -> pd.Series | None:
-    """The texts of a file that has one on each line; `None` if it is a table."""
+def _has_a_text_a_line(path: Path, options: Options) -> bool:
+    """A file that ends in .txt may also be a table."""
     if options.kind not in ("auto", "text") or (options.target and options.needs_target):
-        return None
-    text = read_text(path, options.dialect.encoding)[0]
-    if not text.strip():
+        return False
+    first = list(
+        itertools.islice(filter(str.strip, read_lines(path, options.dialect.encoding)), 60)
+    )
+    if not first:
         raise InputError(f"{path} is empty.")
-    lines = io.StringIO(text.rstrip(), newline=None).read().split("\n")
-    first = [line for line in lines[:60] if line.strip()] or [""]
     names = {name.casefold() for name in options.like.names}
-    if names & {cell.strip(' "').casefold() for cell in re.split("[,;\t]", first[0])}:
-        return None
-    if options.kind == "auto" and len(first) > 1:
-        counts = ({line.count(mark) for line in first[len(first) // 4 :]} for mark in ",;\t")
-        is_even = any(len(seen) == 1 and seen != {0} for seen in counts)
-        if is_even or sum(map(str.isalpha, "".join(first))) < len("".join(first)) / 4:
-            return None
-    return pd.Series(lines, dtype=object)
+    cells = {cell.strip(' "\r\n').casefold() for cell in re.split("[,;\t]", first[0])}
+    if len(names & cells) > max(1, len(cells) / 2):
+        return False
+    if options.kind == "text" or len(first) == 1:
+        return True
+    counts = ({line.count(mark) for line in first[len(first) // 4 :]} for mark in ",;\t")
+    is_even = any(len(seen) == 1 and seen != {0} for seen in counts)
+    return not is_even and sum(map(str.isalpha, "".join(first))) > len("".join(first)) / 4
 
 
 def _is_one_recording(path: Path, options: Options) -> bool:
-    """To a model that was trained on files, a CSV file is one of them unless it lists others."""
+    """To a model that was trained on files, a file is one of them unless it lists others."""
+    if options.kind == "text" == kind_of_file(path):
+        return options.like.was_folder
     if not (options.reads_files and options.kind == "series" == kind_of_file(path)):
         return False
-    cells = read_delimited(path, options.dialect.encoding).frame.iloc[-1]
+    cells = read_sheet(path, options.dialect.encoding).frame.iloc[-1]
     return not any(kind_of_file(cell.strip()) for cell in cells)
 
 
@@ -193,32 +248,31 @@ def _array_data(path: Path) -> Data:
 
 def clean_labels(column: pd.Series) -> pd.Series:
     """Blanks become NaN, and "1.0" joins "1" if both occur."""
-    column = column.str.strip()
+    column = column.astype(object).str.strip()
     spellings = set(column.unique())
     column = column.map(
         {cell: word(cell) if word(cell) in spellings else cell for cell in spellings}
     )
-    return column.mask(column.str.lower().isin(BLANK_WORDS))
+    return column.mask(column.str.lower().isin(BLANK_LABELS))
 
 
-def _table_data(path: Path, options: Options) -> Data:
-    dialect, like = options.dialect, options.like
-    sheet = read_delimited(path, dialect.encoding)
-    frame, has_header = _named(path, sheet.frame, options)
+def _table_data(path: Path, sheet: Sheet, options: Options, is_first: bool) -> Data:
+    dialect, like, notes = options.dialect, options.like, sheet.notes
+    if is_first:
+        frame, has_header = _named(path, sheet.frame, options)
+        notes = [f"Read {path} as {sheet.form}", *notes]
+        if has_header and has_units(frame):
+            notes.append(f"Line {frame.index[0]} gives units, and was skipped")
+            frame = frame.iloc[1:]
+    else:
+        frame, has_header = sheet.frame.set_axis(like.names, axis=1), like.has_header
     usual = like.decimal if like.delimiter == sheet.delimiter else None
     X, decimal = plain_numbers(frame, sheet.delimiter, dialect.decimal, usual)
-    data = Data(
-        X,
-        None,
-        frame,
-        notes=[f"Read {path} as {sheet.encoding}, separated by {sheet.delimiter!r}", *sheet.notes],
-    )
-    if decimal == ",":
-        data.notes.append("The comma is the decimal mark (--decimal overrides this)")
-    if not has_header:
-        data.notes.append(
-            f"There is no header (--header overrides this); the columns are {listing(X)}"
-        )
+    data = Data(X, None, frame, notes=notes)
+    if decimal == "," and is_first:
+        notes.append("The comma is the decimal mark (--decimal overrides this)")
+    if not has_header and is_first:
+        notes.append(f"There is no header (--header overrides this); the columns are {listing(X)}")
     target = options.target
     if target is not None and (options.needs_target or find_column(target, list(X)) is not None):
         name = data.column(target)
@@ -231,7 +285,7 @@ def _table_data(path: Path, options: Options) -> Data:
         data.key = next(listed, None)
     if data.key is not None:
         data.X = [str(_located(cell, path.parent)) for cell in frame[data.key]]
-        data.notes.append(f"Column {data.key!r} lists the files; no other column is a feature")
+        notes += [f"Column {data.key!r} lists the files; no other column is a feature"] * is_first
     data.layout = Layout(
         tuple(frame), has_header, sheet.delimiter, decimal, data.key, like.id_column
     )
@@ -241,7 +295,7 @@ def _table_data(path: Path, options: Options) -> Data:
 def _named(path: Path, frame: pd.DataFrame, options: Options) -> tuple[pd.DataFrame, bool]:
     """The rows under their columns' names, and whether the file gave these."""
     first, like = [cell.strip() for cell in frame.iloc[0]], options.like
-    has_header = options.dialect.header
+    has_header = path.suffix.lower() in HEADED_SUFFIXES or options.dialect.header
     if has_header is None:
         known = options.target in first or 2 * len(set(first) & set(like.names)) > len(first)
         has_header = known or (like.has_header and starts_with_header(frame))
@@ -262,7 +316,7 @@ def _named(path: Path, frame: pd.DataFrame, options: Options) -> tuple[pd.DataFr
 
 def _lists_files(column: pd.Series, folder: Path, kind: str) -> bool:
     """A table of measurements may name files that are nowhere at hand."""
-    names = [cell for cell in column.iloc[:20] if kind_of_file(cell.strip())]
+    names = [cell for cell in column.iloc[:20] if kind_of_file(str(cell).strip())]
     return 2 * len(names) > len(column.iloc[:20]) and (
         kind in ("image", "audio") or any(_located(n, folder).is_file() for n in names)
     )

@@ -10,9 +10,9 @@ import pandas as pd
 
 from layerwise.data import cells
 from layerwise.data.clocks import is_clock, is_clock_name, on_clock, times
-from layerwise.data.delimited import read_delimited
 from layerwise.data.media import UnreadableFile, is_path
 from layerwise.data.notation import plain_numbers
+from layerwise.data.sheets import read_sheet
 from layerwise.data.table import find_column
 from layerwise.errors import InputError, listing, warn
 
@@ -69,7 +69,7 @@ def read_recording(path: Any) -> Recording:
 @functools.lru_cache(maxsize=4096)
 def _parsed(path: Path, *version: int) -> Recording:
     """A fit checks, surveys and encodes each file, and parsing text is slow."""
-    sheet = read_delimited(path, may_be_cut_short=True)
+    sheet = read_sheet(path, may_be_cut_short=True)
     frame = plain_numbers(_under_header(sheet.frame), sheet.delimiter, None, None)[0]
     return _of_frame(frame, str(path))
 

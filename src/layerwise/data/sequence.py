@@ -1,7 +1,7 @@
 """What the encoders of series and of sound share: windows, and a fixed or a free length."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -39,7 +39,7 @@ class Framing:
             mode = "stretched" if reading.lengths == "one" else "any"
         return cls(int(np.median(cut)), window, mode)
 
-    def source(self, recordings: list[np.ndarray], owner: str) -> Source:
+    def source(self, recordings: Iterable[np.ndarray], owner: str) -> Source:
         source = RaggedSource.of(recordings, self.window)
         if self.mode == "any" or bool((source.lengths == self.steps).all()):
             return source
@@ -50,7 +50,7 @@ class Framing:
                 "its layers need recordings of as many steps as they were trained on."
             )
         rows = torch.arange(len(source)).split(1)
-        same = [stretched(source.take(row).values, self.steps)[0].T.numpy() for row in rows]
+        same = (stretched(source.take(row).values, self.steps)[0].T.numpy() for row in rows)
         result = RaggedSource.of(same)
         result.recordings = source.recordings
         return result
@@ -65,7 +65,7 @@ class SequenceEncoder(Encoder):
     def n_channels(self) -> int: ...
 
     @abstractmethod
-    def recordings(self, data: Any) -> list[np.ndarray]:
+    def recordings(self, data: Any) -> Iterator[np.ndarray]:
         """Each at unit scale, as float32 shaped `(steps, channels)`, with no NaN."""
 
     @property

@@ -1,8 +1,9 @@
 """The encoder for series: each channel at unit scale, with gaps bridged and nothing resampled."""
 
+import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, final
 
@@ -19,6 +20,7 @@ from layerwise.errors import InputError, check_count, listing
 from layerwise.records import saved
 
 _LONG = 4096  # Steps. Longer recordings are cut into windows of a quarter of this.
+_VALUES_AT_ONCE, _SURVEYED_VALUES = 2**20, 2**23
 
 
 @saved
@@ -40,7 +42,7 @@ class SeriesEncoder(SequenceEncoder):
     def learn(cls, parts: Sequence[Any], reading: Reading) -> "SeriesEncoder":
         check_count("window, in steps,", reading.window, 2, optional=True)
         table = _wide_table(parts, reading) if isinstance(parts[0], pd.DataFrame) else None
-        found = [recording for part in parts for recording in _split(part, table)]
+        found = [recording for part in parts for recording in _split(_thinned(part), table)]
         channels, clocks = (_usual([r.channels for r in found]), _usual([r.clocks for r in found]))
         widths = [recording.select(channels).shape[1] for recording in found]
         arrays = [_aligned(recording, channels, int(np.median(widths))) for recording in found]
@@ -73,16 +75,17 @@ class SeriesEncoder(SequenceEncoder):
     def groups(self, data: Any) -> np.ndarray | None:
         return self.table.groups(data) if self.table and isinstance(data, pd.DataFrame) else None
 
-    def recordings(self, data: Any) -> list[np.ndarray]:
+    def recordings(self, data: Any) -> Iterator[np.ndarray]:
         is_flat = not isinstance(data, list) and data.ndim == 2
         if is_flat and self.given_ndim != 2 and (self.n_channels > 1 or data.shape[1] == 1):
             raise InputError(
                 f"X is shaped {data.shape}, like one recording: put it in a list, as [X]."
             )
-        found = _split(data, self.table)
-        arrays = [_bridged(_aligned(r, self.channels, self.n_channels)) for r in found]
-        ends = np.cumsum([len(array) for array in arrays])
-        return np.split(self.scaling.apply(np.concatenate(arrays)), ends[:-1])
+        found, count = _split(data, self.table), max(1, _VALUES_AT_ONCE // self.spec.size)
+        while part := list(itertools.islice(found, count)):
+            arrays = [_bridged(_aligned(r, self.channels, self.n_channels)) for r in part]
+            ends = np.cumsum([len(array) for array in arrays])
+            yield from np.split(self.scaling.apply(np.concatenate(arrays)), ends[:-1])
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         steps = values.reshape(len(values), self.n_channels, -1).transpose(0, 2, 1)
@@ -107,12 +110,17 @@ class SeriesEncoder(SequenceEncoder):
         return lines
 
 
-def _split(data: Any, table: TableEncoder | None) -> list[Recording]:
+def _split(data: Any, table: TableEncoder | None) -> Iterator[Recording]:
     if isinstance(data, pd.DataFrame) and table:
         data = table.numbers(data)
     elif not isinstance(data, list) and data.ndim < 3:
-        data = pd.DataFrame(as_table(data)).to_numpy()
-    return [as_recording(item, position) for position, item in enumerate(data)]
+        data = np.asarray(as_table(data))
+    return (as_recording(item, position) for position, item in enumerate(data))
+
+
+def _thinned(part: Any) -> Any:
+    """A large array's scales and lengths show in a sample of its rows."""
+    return part[:: 1 + part.size // _SURVEYED_VALUES] if isinstance(part, np.ndarray) else part
 
 
 def _wide_table(parts: Sequence[Any], reading: Reading) -> TableEncoder:

@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
 from layerwise.data.media import UnreadableFile
+from layerwise.limits import MOST_SOUND_HOURS, check_memory
 
 BANDS = 40
 FRAME_SECONDS, HOP_SECONDS = 0.025, 0.01
@@ -25,7 +26,10 @@ def rate_and_seconds(path: Any) -> tuple[int, float]:
 def read_sound(path: Any, rate: int | None = None) -> np.ndarray:
     """Mixed down to one channel, at this rate or else its own."""
     with _opened(path) as file:
-        own_rate, samples = file.samplerate, file.read(dtype="float32", always_2d=True).mean(1)
+        own_rate, blocks = file.samplerate, [np.zeros(0, np.float32)]
+        while len(block := file.read(2**20 // file.channels, "float32", always_2d=True)):
+            blocks.append(block.mean(1))
+    samples = np.concatenate(blocks)
     if not len(samples) or not np.isfinite(samples).all():
         raise UnreadableFile(f"{path} holds {'invalid' if len(samples) else 'no'} samples.")
     if rate in (None, own_rate):
@@ -68,6 +72,11 @@ def _opened(path: Any) -> Iterator[Any]:
 
     try:
         with Path(path).open("rb") as raw, soundfile.SoundFile(raw) as file:
+            if (hours := file.frames / file.samplerate / 3600) > MOST_SOUND_HOURS:
+                raise UnreadableFile(
+                    f"{path} lasts {hours:,.1f} hours; the limit is {MOST_SOUND_HOURS}."
+                )
+            check_memory(12 * file.frames, f"Decoding {path}", "split it")
             yield file
     except (OSError, soundfile.LibsndfileError) as error:
         reason = error.strerror if isinstance(error, OSError) else error.error_string.rstrip(".")

@@ -5,8 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple, final
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from layerwise.data import spool
 
 
 class Batch(NamedTuple):
@@ -81,6 +84,8 @@ class TensorSource(Source):
     def followed_by(self, other: Source) -> Source:
         if not isinstance(other, TensorSource) or self.values.dtype != other.values.dtype:
             return super().followed_by(other)
+        if self.values.is_cpu and self.values.nbytes + other.values.nbytes > spool.MOST_HELD_BYTES:
+            return super().followed_by(other)
         parts = [
             Batch(s.values, s.blanks).map(lambda p: p.to(self.values.device)) for s in (self, other)
         ]
@@ -99,6 +104,19 @@ class ComputedSource(Source):
 
     def take(self, rows: Tensor) -> Batch:
         return self.compute(rows).map(lambda part: part.to(rows.device))
+
+
+def array_source(values: np.ndarray, low: float = 0.0, gain: float = 1.0) -> Source:
+    """Of the user's own array. A large one, which may be a memory map, is never copied whole."""
+
+    def held(part: np.ndarray) -> TensorSource:
+        return TensorSource(torch.from_numpy(np.array(part, order="C")), low=low, gain=gain)
+
+    if values.nbytes <= spool.MOST_HELD_BYTES:
+        return held(values)
+    return ComputedSource(
+        len(values), lambda rows: held(values[rows.cpu().numpy()]).take(torch.arange(len(rows)))
+    )
 
 
 def joined(sources: Sequence[Source]) -> Source:

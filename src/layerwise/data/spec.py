@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from layerwise.limits import MOST_ROW_VALUES, check_limit
 from layerwise.records import saved
 
 # "binary" also covers probabilities and grey levels: anything in [0, 1].
@@ -37,6 +38,10 @@ class Spec:
         default=(), repr=False
     )  # Of text, whose steps number them from 1.
     beside: "Spec | None" = None  # Of a table's other columns, whose features precede the words.
+
+    def __post_init__(self) -> None:
+        if not self.ragged:
+            check_limit(self.size, MOST_ROW_VALUES, f"The size of a row shaped {self.shape}")
 
     @classmethod
     def of(cls, *shape: int, unit: Unit = "real", kind: str = "", ragged: bool = False) -> "Spec":

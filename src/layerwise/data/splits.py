@@ -66,13 +66,16 @@ def copy_groups(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
     """A number for each row, shared by its copies.
 
     Where the columns allow so few different rows that equal ones arise by chance, as they will in
-    new data too, equal rows are not copies. Nor are the flat windows of different recordings.
+    new data too, equal rows are not copies. Nor are flat windows of different recordings, or
+    empty texts.
     """
     if 0 < math.prod(block.levels for block in spec.blocks) <= 4 * len(rows):
         return np.arange(len(rows))
     is_windowed = source.recordings is not None
     keys = [
-        -1 - i if is_windowed and not np.ptp(row) else zlib.crc32(row)
+        -1 - i
+        if (is_windowed and not np.ptp(row)) or (spec.words and not row.any())
+        else zlib.crc32(row)
         for i, row in enumerate(_arrays(source, rows, spec))
     ]
     return pd.factorize(np.array(keys))[0]
@@ -86,6 +89,8 @@ def fingerprints(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
 def _arrays(source: Source, rows: Tensor, spec: Spec) -> Iterator[Any]:
     size = 512 if spec.size < 4096 else 32
     chunks = (chunk.contiguous().cpu().numpy() for chunk in source.chunks(rows, size))
+    if spec.kind == "features":  # They differ in their last bits with their place in a batch.
+        chunks = (np.rint(4 * chunk).astype(np.int16) for chunk in chunks)
     return (row[~np.isnan(row)] if spec.ragged else row for chunk in chunks for row in chunk)
 
 

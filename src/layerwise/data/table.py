@@ -12,12 +12,14 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from layerwise.data import cells as read
+from layerwise.data import spool
 from layerwise.data.columns import DATE_TYPES, UNUSED_TYPES, Column, guess_group, learn_column
 from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.scaling import Scaling
 from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
 from layerwise.data.spec import Block, Spec
 from layerwise.errors import InputError, listing
+from layerwise.limits import MOST_COLUMNS, check_limit
 from layerwise.records import saved
 
 Table = Any  # A DataFrame, a 2-D numeric array, or a CSR matrix.
@@ -37,6 +39,7 @@ class TableEncoder(Encoder):
     @classmethod
     def learn(cls, parts: Sequence[Any], reading: Reading) -> "TableEncoder":
         first = as_table(parts[0])
+        check_limit(first.shape[1], MOST_COLUMNS, "The number of columns")
         named = _has_names(first)
         names = list(first.columns) if named else _numbered(first)
         types = _types_by_position(reading.types or {}, names)
@@ -44,7 +47,7 @@ class TableEncoder(Encoder):
         others = [_align(as_table(part), names, needed, named, "the model") for part in parts[1:]]
         table = _stacked([first, *others])
         if isinstance(table, pd.DataFrame) or types:
-            table = pd.DataFrame(table.toarray() if sparse.issparse(table) else table)
+            table = pd.DataFrame(table.toarray() if sparse.issparse(table) else table, copy=False)
             if named and len(names) > 1 and "group" not in types.values():
                 types = guess_group(table, names, types) | types
             columns = tuple(
@@ -66,7 +69,9 @@ class TableEncoder(Encoder):
         numbers, codes = _read(columns, table)
         flagged = np.zeros(numbers.shape[1] + codes.shape[1], bool)
         if reading.flag_blanks:
-            flagged |= _blanks(numbers, codes).any(0)
+            flagged |= _blanks(
+                numbers.min(0, keepdims=True), np.where((codes == -1).any(0), -1, 0)[None]
+            )[0]
         return cls(columns, named, Scaling.learn(numbers, reading.scaling), flagged)
 
     @cached_property
@@ -101,9 +106,16 @@ class TableEncoder(Encoder):
         table = self._aligned(data, owner)
         if sparse.issparse(table):
             return ComputedSource(
-                table.shape[0], lambda rows: self._batch(table[rows.cpu().numpy()].toarray())
+                table.shape[0],
+                lambda rows: self._batch(*_read(self.columns, table[rows.cpu().numpy()].toarray())),
             )
-        return TensorSource(*self._batch(table))
+        numbers, codes = _read(self.columns, table)
+        if 4 * len(numbers) * self.spec.size <= spool.MOST_HELD_BYTES:
+            return TensorSource(*self._batch(numbers, codes))
+        return ComputedSource(
+            len(numbers),
+            lambda rows: self._batch(*(part[rows.cpu().numpy()] for part in (numbers, codes))),
+        )
 
     def numbers(self, data: Any) -> np.ndarray:
         """The numeric columns as they are, with NaN for blanks."""
@@ -117,7 +129,9 @@ class TableEncoder(Encoder):
         """Each row's cells of free text, as one."""
         table = pd.DataFrame(self._aligned(data, also="text"))
         cells = table.iloc[:, [i for i, c in enumerate(self.columns) if c.type == "text"]]
-        return list(map(" ".join, cells.astype(object).fillna("").map(str).to_numpy().tolist()))
+        return list(
+            map(" ".join, cells.astype(object).fillna("").map(read.text).to_numpy().tolist())
+        )
 
     def groups(self, data: Any) -> np.ndarray | None:
         """By the column typed "group", or else by the first column of IDs in which some repeat."""
@@ -149,8 +163,7 @@ class TableEncoder(Encoder):
         needed = [c.type not in UNUSED_TYPES or c.type == also for c in self.columns]
         return _align(as_table(data), names, needed, self.named, owner)
 
-    def _batch(self, table: Table) -> Batch:
-        numbers, codes = _read(self.columns, table)
+    def _batch(self, numbers: np.ndarray, codes: np.ndarray) -> Batch:
         blanks, values = _blanks(numbers, codes), self.scaling.apply(numbers)
         mask = blanks[:, : numbers.shape[1]]
         if extra := self.spec.size - numbers.shape[1]:
@@ -297,13 +310,20 @@ def _align(table: Table, names: list[str], needed: list[bool], named: bool, owne
 
 
 def _stacked(tables: list[Table]) -> Table:
+    """Of large arrays, only a sample, and rows that show each column's extremes and blanks."""
     if len(tables) == 1:
         return tables[0]
     if any(map(sparse.issparse, tables)):
         return sparse.vstack([sparse.csr_array(table) for table in tables], format="csr")
     if any(isinstance(table, pd.DataFrame) for table in tables):
         return pd.concat([pd.DataFrame(t).set_axis(range(t.shape[1]), axis=1) for t in tables])
-    return np.vstack(tables)
+    step = 1 + sum(table.nbytes for table in tables) // spool.MOST_HELD_BYTES
+    ends = [
+        reduce(table, keepdims=True)
+        for table in tables
+        for reduce in (np.fmin.reduce, np.fmax.reduce, np.minimum.reduce)
+    ]
+    return np.vstack([*(table[::step] for table in tables), *ends * (step > 1)])
 
 
 def _numeric(columns: Sequence[Column]) -> list[Column]:
@@ -320,7 +340,7 @@ def _read(columns: Sequence[Column], table: Table) -> tuple[np.ndarray, np.ndarr
     is_array = isinstance(table, np.ndarray)
     if is_array and all(column.type == "number" for column in columns) and not _has_infinity(table):
         return table, codes[0]
-    for column, (_, cells) in zip(columns, pd.DataFrame(table).items(), strict=True):
+    for column, (_, cells) in zip(columns, pd.DataFrame(table, copy=False).items(), strict=True):
         if column.type == "category":
             codes.append(column.codes(cells)[:, None])
         elif column.type not in UNUSED_TYPES:

@@ -12,9 +12,13 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import column_or_1d
 
+from layerwise.data import cells
 from layerwise.data.cells import row_name, word
 from layerwise.errors import InputError, check_choice, listing, warn
+from layerwise.limits import MOST_CLASSES, check_limit
 from layerwise.records import saved
+
+_MOST_CLASSES_AS_NUMBERS = 20
 
 
 def given_labels(y: Any) -> tuple[np.ndarray, pd.Series]:
@@ -34,11 +38,11 @@ def given_labels(y: Any) -> tuple[np.ndarray, pd.Series]:
     if y.dtype.kind == "c":
         raise InputError("Complex data not supported as labels.")
     if y.dtype.kind not in "biuf":
-        cells = [(v.strip() or None) if isinstance(v, str) else v for v in y.tolist()]
-        for cell in cells:
+        given = [(v.strip() or None) if isinstance(v, str) else v for v in y.tolist()]
+        for cell in given:
             if not (cell is None or isinstance(cell, str | Real | np.bool_) or cell is pd.NA):
                 raise InputError(f"Labels must be text, numbers or booleans; got {cell!r}.")
-        y = pd.Series(cells, index=y.index, name=y.name, dtype=object)
+        y = pd.Series(given, index=y.index, name=y.name, dtype=object)
     rows = np.flatnonzero(y.notna().to_numpy())
     return rows, y.iloc[rows]
 
@@ -72,6 +76,7 @@ class Classes(Target):
                 "not classes; to predict a number, use Regressor (--task regress)."
             )
         codes, distinct = pd.factorize(array)
+        check_limit(len(distinct), MOST_CLASSES, "The number of classes")
         order = sorted(
             range(len(distinct)), key=lambda i: (isinstance(distinct[i], str), distinct[i])
         )
@@ -194,3 +199,19 @@ def _numbers(labels: pd.Series) -> np.ndarray:
             "which is not a finite number."
         )
     return values
+
+
+def are_quantities(labels: pd.Series) -> bool:
+    """Fractions are; so are many whole numbers, unless they look like codes or numbered classes."""
+    codes, words = cells.factorize(labels)
+    values = cells.numbers(words)
+    values = values[np.isfinite(values)]
+    if len(values) <= max(2, 0.8 * len(words)) or cells.are_codes(words):
+        return False
+    if (values != np.round(values)).any():
+        return True
+    counts = np.bincount(codes[codes >= 0])
+    is_numbering = values.min() in (0, 1) and np.ptp(values) == len(values) - 1
+    if len(values) <= _MOST_CLASSES_AS_NUMBERS:
+        return not is_numbering and counts.mean() < 2
+    return not is_numbering or counts.mean() < 2 or counts.max() > 10 * counts.min()

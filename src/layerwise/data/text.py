@@ -25,7 +25,6 @@ from layerwise.records import saved
 
 LONGEST = 2048  # Words in a row.
 _MOST_WORDS = 100_000
-_LEAST_USES_IN_A_TABLE = 3  # Rarer words are mostly names.
 
 
 @saved
@@ -48,7 +47,7 @@ class TextEncoder(Encoder):
         """One that finds the `documents`, but knows no words yet."""
         if table is None and isinstance(parts[0], pd.DataFrame):
             table = _table_with_text([p for p in parts if isinstance(p, pd.DataFrame)], reading)
-        return cls(Vocabulary(()), 1, table, not table and all(map(_names_a_file, parts[0])))
+        return cls(Vocabulary(()), 1, table, not table and _name_files(parts[0][:200]))
 
     @classmethod
     def learn(
@@ -57,7 +56,7 @@ class TextEncoder(Encoder):
         reader = cls.reader(parts, reading, table)
         documents = chain.from_iterable(map(reader.documents, parts))
         corpus = Corpus.read(documents, reading.by_character)
-        least = _LEAST_USES_IN_A_TABLE if reader.beside else 1 + reading.expects_new_words
+        least = 1 + reading.expects_new_words
         vocabulary = corpus.vocabulary(corpus.usual_min_count(least), _MOST_WORDS)[0]
         vocabulary = dataclasses.replace(vocabulary, stands_in=True)
         return cls(vocabulary, corpus.typical_length, reader.table, reader.reads_files)
@@ -85,10 +84,13 @@ class TextEncoder(Encoder):
 
     def documents(self, data: Any) -> Iterable[Any]:
         if isinstance(data, pd.DataFrame):
-            return (self.table or _table_with_text([data], Reading())).texts(data)
+            return self.table.texts(data) if self.table else _only_text(data)
         if self.beside:
-            raise InputError("This model reads text beside other columns, so it needs a table.")
-        return (Path(item) if self.reads_files and _names_a_file(item) else item for item in data)
+            raise InputError("The text stands beside other columns, so all rows must be a table's.")
+        return (
+            Path(item) if self.reads_files and kind_of_file(item) == "text" else item
+            for item in data
+        )
 
     def encode(self, data: Any, owner: str = "the model") -> Source:
         numbers, lengths = self.vocabulary.encode(self.documents(data))
@@ -112,8 +114,20 @@ class TextEncoder(Encoder):
         return [f"Text: {listing(self.table.text_columns, 12)}", *lines, *others]
 
 
-def _names_a_file(item: Any) -> bool:
-    return kind_of_file(item) == "text" and os.path.isfile(item)  # noqa: PTH113 (any string will do)
+def _name_files(items: Sequence[Any]) -> bool:
+    return 2 * sum(kind_of_file(i) == "text" and os.path.isfile(i) for i in items) > len(items)  # noqa: PTH113
+
+
+def _only_text(table: pd.DataFrame) -> list[Any]:
+    """For a model that was not trained on a table."""
+    columns = [
+        cells for _, cells in table.items() if cells.dtype.kind == "O" or table.shape[1] == 1
+    ]
+    wordy = [cells for cells in columns if cells.dropna().map(str).str.split().str.len().mean() > 2]
+    if len(columns := wordy or columns) != 1:
+        names = listing(str(cells.name) for cells in columns) or "none"
+        raise InputError(f"This model reads one text a row, but the columns of text are: {names}.")
+    return columns[0].tolist()
 
 
 def _table_with_text(tables: list[pd.DataFrame], reading: Reading) -> TableEncoder:

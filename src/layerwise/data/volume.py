@@ -14,6 +14,7 @@ from layerwise.data.intensity import check_scale, intensity_range
 from layerwise.data.media import spaced
 from layerwise.data.source import Source, TensorSource
 from layerwise.data.spec import Spec
+from layerwise.data.spool import spooled
 from layerwise.errors import InputError, check_count
 from layerwise.records import saved
 
@@ -52,22 +53,26 @@ class VolumeEncoder(Encoder):
     def encode(self, data: Any, owner: str = "the model") -> Source:
         sample = np.concatenate([_thinned(item) for item in spaced(data, _SURVEYED)])
         check_scale(sample, self.low, self.high, "volumes", is_bounded=False)
-        stored = [self._stored(_channels_first(item, self.channel_axis)) for item in data]
-        if any(volume.dtype != torch.uint8 for volume in stored):
-            stored = [volume.float() for volume in stored]
-        return TensorSource(torch.stack(stored), low=self.low, gain=1 / (self.high - self.low))
+        first = np.asarray(data[0])
+        is_plain = isinstance(data, np.ndarray) and first.dtype.name in ("bool", "uint8")
+        is_plain = is_plain and _channels_first(first, self.channel_axis).shape == self.shape
+        volumes = (
+            self._stored(_channels_first(item, self.channel_axis), is_plain) for item in data
+        )
+        stored = torch.from_numpy(spooled(volume[None] for volume in volumes))
+        return TensorSource(stored, low=self.low, gain=1 / (self.high - self.low))
 
-    def _stored(self, volume: np.ndarray) -> torch.Tensor:
+    def _stored(self, volume: np.ndarray, as_bytes: bool) -> np.ndarray:
         if len(volume) != self.shape[0]:
             raise InputError(
                 f"A volume has {len(volume)} channels, but others have {self.shape[0]}."
             )
-        if volume.shape == self.shape and volume.dtype.name in ("bool", "uint8"):
-            return torch.from_numpy(volume.astype(np.uint8))
+        if as_bytes:
+            return volume.astype(np.uint8)
         if np.isinf(volume).any():
             raise InputError("A volume holds infinite values.")
         values = torch.from_numpy(np.nan_to_num(volume.astype(np.float32), nan=self.low))
-        return functional.adaptive_avg_pool3d(values, self.shape[1:])  # type: ignore[arg-type]
+        return functional.adaptive_avg_pool3d(values, self.shape[1:]).numpy()  # type: ignore[arg-type]
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         volumes = values.reshape(-1, *self.shape) * (self.high - self.low) + self.low

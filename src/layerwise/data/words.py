@@ -25,6 +25,11 @@ def characters_in(chunk: str) -> list[str]:
     return _CHARACTER.findall(unicodedata.normalize("NFC", chunk))
 
 
+def spaced_out(text: str) -> str:
+    """With a space around each character of the scripts that have none."""
+    return regex.sub(rf"[{_UNSPACED}]\p{{M}}*", r" \g<0> ", text)
+
+
 def pieces(text: str, by_character: bool) -> list[str]:
     """Words or characters in their own spelling, from which `rejoined` gives the text back."""
     chunks = unicodedata.normalize("NFC", text).split()

@@ -149,8 +149,10 @@ def _columns(title: str, network: nn.Module, values: Tensor, spec: Spec, skipped
     features = _responses(network, values)[0][:, skipped:]
     features = features[:, -256:]
     units = features.std(0, correction=0).topk(min(_UNITS, features.shape[1])).indices
-    both = torch.cat([values, features[:, units]], dim=1)
-    links = torch.corrcoef(both.T).nan_to_num()[spec.size :, : spec.size].numpy(force=True)
+    first, second = (
+        nn.functional.normalize(x - x.mean(0), dim=0) for x in (features[:, units], values)
+    )
+    links = (first.T @ second).numpy(force=True)
     names = np.repeat([b.name for b in spec.blocks], [b.size for b in spec.blocks])
     is_level = spec.mask("categorical")
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.preprocessing import normalize
 
 from layerwise.data.corpus import Vocabulary
+from layerwise.data.words import words_in
 from layerwise.errors import InputError, check_count, listing
 
 
@@ -32,7 +33,7 @@ def nearest_words(
 def row_of(vocabulary: Vocabulary, word: str) -> int:
     if not isinstance(word, str):
         raise InputError(f"Words must be strings; got {word!r:.60}.")
-    if number := vocabulary.number_of(word):
+    if number := vocabulary.number_of(word) or vocabulary.number_of("".join(words_in(word))):
         return number - 1
     alike = get_close_matches(word.lower(), vocabulary.words[:30_000])
     hint = f" It has {listing(map(repr, alike))}." * bool(alike)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from layerwise.data.words import spaced_out
+
 SEQUENCE_METRICS = ("bleu", "wer", "exact")
 _RESAMPLES = 200
 
@@ -14,7 +16,7 @@ def tallies(answers: Sequence[str], truths: Sequence[str]) -> np.ndarray:
     from sacrebleu import BLEU
 
     bleu, rows = BLEU(effective_order=True), []
-    for answer, truth in zip(answers, truths, strict=True):
+    for answer, truth in zip(map(spaced_out, answers), map(spaced_out, truths), strict=True):
         own, said, meant = bleu.sentence_score(answer, [truth]), answer.split(), truth.split()
         errors = Levenshtein.distance(said, meant)
         rows.append(

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from layerwise.data.ragged import filled, padding
+from layerwise.data.ragged import filled, lengths_of, padding
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
 from layerwise.records import saved
@@ -75,7 +75,7 @@ class BagModule(Costed):
         self.register_buffer("weight", torch.zeros(count, outputs))
 
     def entries(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The TF-IDF vectors, of unit length: where each term is in `known`, and its value."""
+        """The TF-IDF vectors, of about unit length: where each term is in `known`, and its value."""
         terms = self.terms(values)
         places = _search(self.known, terms)
         places = places * (self.known[places] == terms)
@@ -85,7 +85,10 @@ class BagModule(Costed):
 
         # About 1 + log(count), at a term's first place.
         counts = 1 + 0.7 * sum(comes_again(after).float() for after in (1, 3, 7))
-        return places, functional.normalize(is_first(terms) * counts * self.rarity[places])
+        # Over its known terms' own norm, a new text would seem stronger than those of training.
+        return places, is_first(terms) * counts * self.rarity[places] / lengths_of(values)[
+            :, None
+        ] ** 0.5
 
     def forward(self, values: Tensor) -> Tensor:
         places, amounts = self.entries(values)

@@ -13,8 +13,11 @@ from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.errors import InputError
 from layerwise.estimator import Model, read
+from layerwise.limits import Allowance, free_memory
 from layerwise.training.inference import warn_of_collapse
 from layerwise.training.run import RandomState, Run, Stage
+
+_COPIES = 6  # Of each weight in training: its gradient, its moments, and those kept to go back to.
 
 
 class Layer(BaseEstimator, ABC):
@@ -45,14 +48,20 @@ class Layer(BaseEstimator, ABC):
 
 def build(layers: Sequence[Layer], spec: Spec) -> tuple[nn.Sequential, list[Spec]]:
     """One module a layer; and what goes into each, then what comes out of the last."""
-    modules, specs = nn.Sequential(), [spec]
+    modules, specs, free = nn.Sequential(), [spec], free_memory()
+    refusal = (
+        f"These layers, on rows shaped {spec.shape}, need more than the {free / 1e9:.1f} GB of "
+        "memory that is free: use narrower ones, or a smaller size."
+    )
+    allowance = Allowance(free / _COPIES, refusal)
     for layer in layers:
         if specs[-1].ragged and not layer.takes_ragged:
             raise InputError(
                 f"{layer.title} needs rows of one size, but the layers below it give sequences of "
                 "any length: put Pool(None) before it."
             )
-        module, output = layer.build(specs[-1])
+        with allowance:
+            module, output = layer.build(specs[-1])
         modules.append(module)
         specs.append(output)
     return modules, specs

@@ -1,9 +1,8 @@
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Sized
 from typing import Any, Self, cast, final
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -12,6 +11,8 @@ from torch.nn import functional
 
 from layerwise.data.corpus import END, UNKNOWN, Corpus, Vocabulary, documents_in
 from layerwise.data.encoder import Reading
+from layerwise.data.kinds import for_kind
+from layerwise.data.media import is_path
 from layerwise.data.ragged import RaggedSource, filled, padding
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
@@ -38,7 +39,7 @@ class Word2Vec(UnsupervisedLayer):
     """Word vectors, learned by telling a word's neighbours from words drawn at random.
 
     `fit` takes any iterable of texts or of lists of words, or a UTF-8 file with a text a line.
-    It reads them once, and keeps four bytes a word in a temporary file.
+    It reads them once, and keeps four bytes a word, if need be in a temporary file.
 
     Parameters
     ----------
@@ -116,19 +117,27 @@ class Word2Vec(UnsupervisedLayer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the texts of `X`. `y` is ignored."""
         self._check()
-        if isinstance(X, pd.DataFrame):
-            X = TextEncoder.reader([X], Reading()).documents(X)
+        reader = TextEncoder(Vocabulary(()), 1)
+        if isinstance(X, Sized) and not is_path(X) and len(X):
+            reader = TextEncoder.reader([X := for_kind(X, "text")], Reading())
+            X = reader.documents(X)
         with Run(self.random_state, self.device, verbose=self.verbose) as run:
             with run.stage("read the text"):
                 corpus = Corpus.read(documents_in(X))
             vocabulary, kept = corpus.vocabulary(self.min_count or corpus.usual_min_count())
             run.note(f"Read {corpus.counts.sum():,} words; {len(vocabulary):,} get a vector")
-            encoder = TextEncoder(vocabulary, corpus.typical_length)
+            encoder = dataclasses.replace(
+                reader, vocabulary=vocabulary, steps=corpus.typical_length
+            )
             module = cast(WordVectors, self.build(encoder.spec)[0])
             numbers = np.full(len(corpus.words), UNKNOWN, np.uint32)
             numbers[kept] = 1 + np.arange(len(kept))
             with run.stage("pre-train", self.title) as stage:
                 self._learn(module, corpus.stream, numbers, corpus.counts[kept], stage)
+            if not run.records:
+                raise InputError(
+                    "No word has a neighbour: give whole texts, or a list of words for each."
+                )
             self._set_fitted(run, encoder, nn.Sequential(module).to(run.device))
         return self
 
@@ -145,10 +154,10 @@ class Word2Vec(UnsupervisedLayer):
             known = over_steps(values.clamp(max=1))
             return over_steps(self.network_(values)) / known.clamp(min=1e-9)
 
-        return self._apply(X, mean)
+        return self._apply(documents_in(X), mean)
 
     def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
-        texts = X if isinstance(X, pd.DataFrame) else list(documents_in(X))
+        texts = list(X) if isinstance(X, Iterator) else X
         return self.fit(texts).transform(texts)
 
     @property
@@ -215,8 +224,12 @@ class Word2Vec(UnsupervisedLayer):
             self.epochs or usual,
             self.learning_rate,
         )
-        vectors = learn_vectors(stream, numbers, np.append(0, counts), recipe, stage)
-        module.weight.data.copy_(torch.from_numpy(vectors))
+
+        def learn(_: None) -> None:
+            vectors = learn_vectors(stream, numbers, np.append(0, counts), recipe, stage)
+            module.weight.data.copy_(torch.from_numpy(vectors))
+
+        stage.run.once(module, learn)
 
     def _check(self) -> None:
         for name in ("n_components", "window", "negatives"):

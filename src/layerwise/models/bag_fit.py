@@ -31,6 +31,8 @@ def fit_bag(problem: Problem, split: Split, vectors: Tensor | None = None) -> Fi
     """Through word `vectors`, a label also speaks for the words that only unlabelled texts have."""
     module = _counted(problem)
     features = _matrix(module, problem)
+    typical = float(np.linalg.norm(features.data)) / len(problem.labels) ** 0.5 or 1.0
+    features, module.rarity = features / typical, module.rarity / typical
     learners: list[Learner] = [_margins, _naive_bayes] if problem.has_classes else [_ridge]
     if vectors is not None:
         learners.append(_through(vectors, module, problem))

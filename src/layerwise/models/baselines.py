@@ -33,6 +33,7 @@ from layerwise.training.inference import apply
 _SCORED_ROWS = 6000  # Further folds would barely narrow the interval.
 _TUNED_ROWS = 2000  # With more labels than this, only a baseline's first setting is tried.
 _COMPONENTS = 256
+_MOST_PAIRED_CLASSES = 100
 _VALUES = 2**24  # Rows times features that a baseline is given at most.
 
 
@@ -84,9 +85,11 @@ def try_baselines(
         return estimate_from(held_out, rows, metric, "the same split", split)
 
     sign = 1 if METRICS[metric].higher_is_better else -1
-    offered, baselines = max(len(rows) for rows, _ in folds), []
+    offered = max(len(rows) for rows, _ in folds)
+    baselines: list[Baseline] = []
     for name, most, settings, X in _entrants(problem, metric):
         most = min(most, len(y) if sparse.issparse(X) else _VALUES // X.shape[1]) or len(y)
+        most = min(most, _VALUES // problem.n_outputs) if baselines else most
         start = time.perf_counter()
         estimates = [
             score(model, X, most) for model in settings[: None if offered <= _TUNED_ROWS else 1]
@@ -190,6 +193,8 @@ def _candidates(problem: Problem, metric: str) -> list[tuple[str, int, list[Any]
                 ],
             ),
         ]
+    if problem.n_outputs > _MOST_PAIRED_CLASSES:  # They fit a model for each class, or each pair.
+        return candidates[:2]
     return candidates[:-1] if problem.is_perceptual else candidates
 
 
@@ -202,9 +207,11 @@ def _features(problem: Problem) -> np.ndarray:
         return (
             ((features - features.mean(0)) / (spread + 0.1 * spread.mean() + 1e-12)).cpu().numpy()
         )
-    if not spec.space or spec.size <= _COMPONENTS:
+    if spec.size <= _COMPONENTS or (not spec.space and len(rows) * spec.size <= 4 * _VALUES):
         return apply(lambda values: values.flatten(1), source, rows, spec).cpu().numpy()
-    sample = source.take(rows[:: max(1, len(rows) // 2000)]).values.flatten(1)
+    sample = source.take(
+        rows[:: max(1, len(rows) // min(2000, 2 * _VALUES // spec.size + 1))]
+    ).values.flatten(1)
     mean = sample.mean(0)
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)

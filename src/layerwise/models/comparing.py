@@ -1,8 +1,8 @@
 """`compare`: did depth, and the unlabelled rows, help on this data?"""
 
 import dataclasses
-import time
 from collections.abc import Iterator, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 
 from layerwise.data import splits
-from layerwise.data.targets import Classes, Quantity, given_labels
+from layerwise.data.targets import Classes, Quantity, are_quantities, given_labels
 from layerwise.errors import InputError, check_count
 from layerwise.files import PathLike, replacing
 from layerwise.layers import RBM, Dense
@@ -42,7 +42,7 @@ def compare(
     model: Classifier | Regressor | None = None,
     *,
     labels: Sequence[int] | None = None,
-    depths: Sequence[int] | int | None = None,
+    depths: Any = None,
     repeats: int = 3,
     X_unlabeled: Any = None,
     groups: Any = None,
@@ -57,7 +57,7 @@ def compare(
     Parameters
     ----------
     model : Classifier, Regressor or None
-        Whose settings the networks take. `None` is a `Regressor` if `y` has fractions.
+        Whose settings the networks take. `None` guesses the task as the command line does.
     labels : list of int or None
         How many labels to try. By default all, a quarter and a sixteenth of them.
     depths : list of int, int or None
@@ -79,12 +79,12 @@ def compare(
     """
     check_count("repeats", repeats)
     if model is None:
-        values = pd.to_numeric(given_labels(y)[1], errors="coerce")
-        model = Regressor() if values.notna().all() and (values % 1).any() else Classifier()
+        model = Regressor() if are_quantities(given_labels(y)[1]) else Classifier()
     model = model.__sklearn_clone__().set_params(**settings)
     if depths is not None:
-        depths = list(range(1, depths + 1) if isinstance(depths, int) else depths)
+        depths = list(range(1, int(depths) + 1) if isinstance(depths, Integral) else depths)
         model.set_params(layers=[RBM()])  # So that the data is read as sigmoid layers need it.
+    labels = None if labels is None else np.atleast_1d(labels).tolist()
     for name, counts in {"depths": depths, "labels": labels}.items():
         for count in counts if counts is not None else ():
             check_count(f"Each of {name}", count)
@@ -149,8 +149,12 @@ class _Contest:
             yield _row(baseline.name, count, *figures)
         fitted, pretrained = self._fit(PRETRAINED, chosen, repeat, settings)
         changes = list(fitted.changes) or False
-        plain = dataclasses.replace(settings, pretrain=False, spread=False, augment=changes)
-        yield self._fit(SCRATCH, chosen, repeat, plain)[1]
+        layers = fitted.layers if Plan.of(settings.layers).bottom else settings.layers
+        plain = dataclasses.replace(
+            settings, layers=layers, pretrain=False, spread=False, augment=changes
+        )
+        if self.whole.spec.kind != "features":  # Nothing of its own lies under a frozen model.
+            yield self._fit(SCRATCH, chosen, repeat, plain)[1]
         yield pretrained
 
     def of_depths(self, depths: list[int], count: int, repeat: int) -> Iterator[dict[str, Any]]:
@@ -180,9 +184,7 @@ class _Contest:
             len(self.labels)
         )
         order = order[~self.tested[order]]
-        firsts = (
-            np.unique(self.labels[order], return_index=True)[1] if self.whole.has_classes else []
-        )
+        firsts = np.unique(self.labels[order], return_index=True)[1] * self.whole.has_classes
         inputs = pd.unique(self.inputs[np.append(order[firsts], order)])
         return np.isin(self.inputs, inputs[:count])
 
@@ -208,7 +210,7 @@ class _Contest:
     ) -> tuple[Fitted, dict[str, Any]]:
         with self._run(repeat) as run, self.run.stage(name):
             fitted = fit_network(self._problem(chosen), Plan.of(settings.layers), settings, run)
-            seconds = time.perf_counter() - run.start
+            seconds = run.now()
         test, rows = self.whole.keeping(self.tested), np.flatnonzero(self.tested)
         outputs = test.apply(fitted.network.eval()).numpy(force=True)
         judged = self.model._judged(self.target, self.metric, self.labels[rows], outputs)

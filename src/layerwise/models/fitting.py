@@ -9,6 +9,7 @@ from layerwise.data import splits
 from layerwise.errors import listing
 from layerwise.layers.committee import Committee, Members
 from layerwise.layers.sphere import Sphere
+from layerwise.limits import check_memory
 from layerwise.models import mixed, presets
 from layerwise.models.bag_fit import fit_bag
 from layerwise.models.blend import Judge
@@ -38,6 +39,7 @@ from layerwise.training.run import Run
 _FEW_LABELS = 1000  # Below this, a hold-out of images says too little and costs too much.
 _SPARE_LABELS = 6  # For each class.
 _FOLDS = 10
+_COPIES_OF_A_MAP = 3
 _OVER_FIXED_FEATURES = "{}-fold cross-validation over fixed features"
 
 
@@ -93,11 +95,28 @@ class _Fit:
 
         rows, labels = len(problem.source), len(self.labels)
         size = presets.Size(
-            problem.spec, rows, labels, work_left(run), settings.epochs, bool(settings.margin)
+            problem.spec,
+            rows,
+            labels,
+            work_left(run),
+            settings.epochs,
+            bool(settings.margin),
+            problem.n_outputs,
         )
         self.layers = plan.layers(size) + [Sphere()] * bool(settings.margin)
         run.note(f"Layers: {listing([*(layer.title for layer in self.layers), 'output'], 30)}")
         self.network, self.specs = with_output(self.layers, problem.spec, problem.n_outputs)
+        maps = (
+            4
+            * _COPIES_OF_A_MAP
+            * min(rows, settings.batch_size or 128)
+            * sum(s.size for s in self.specs)
+        )
+        check_memory(
+            maps * (run.device.type == "cpu"),
+            "A step of training",
+            "lower size, window or batch_size",
+        )
         output_of(self.network.to(run.device)).bias.data.copy_(problem.offset)
         plan.copy_bottom(self.network, run)
         is_needed = settings.pretrain is True or len(problem.unlabeled) >= labels
@@ -180,7 +199,7 @@ class _Fit:
         if (teacher := self._teacher(problem, split.fold, first)) is None:
             tuner.spend(1.0, "fine-tune")
         else:
-            learn_from_graph(tuner, self.survey, teacher)
+            learn_from_graph(tuner, self.survey, self.survey.smoothed(teacher))
         held_out = adopt_estimate(self.network, problem, pool, (teacher or first).held_out)
         return Fitted(
             self.layers, self.network, split, held_out, _OVER_FIXED_FEATURES.format(split.n_folds)

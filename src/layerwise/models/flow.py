@@ -1,6 +1,7 @@
 """A network as a graph of operations, traced by watching it run."""
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,8 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
+
+from layerwise.training.whitening import Whitening
 
 # Operations that apply weights, if a weight is among their inputs.
 _PRODUCTS = {
@@ -61,7 +64,8 @@ class FlowGraph:
         return frame.assign(flag=list(map(self.flag, self.nodes)))
 
     def __str__(self) -> str:
-        frame = self.to_frame().drop(columns=["depth", "dead"]).dropna(axis=1, how="all")
+        frame = self.to_frame().drop(columns=["depth", "dead"])
+        frame = frame.drop(columns=[n for n in ("value", "gradient") if frame[n].isna().all()])
         frame["inputs"] = [",".join(map(str, inputs)) for inputs in frame.inputs]
         frame["shape"] = ["x".join(map(str, shape)) for shape in frame["shape"]]
         frame["parameters"] = [f"{count:,}" if count else "" for count in frame.parameters]
@@ -83,6 +87,11 @@ def trace(
         module.register_forward_pre_hook(tracer.entering(position))
         for position, layer in enumerate(network)
         for module in layer.modules()
+    ]
+    hooks += [
+        module.register_forward_hook(tracer.leaving)
+        for module in network.modules()
+        if isinstance(module, Whitening)
     ]
     try:
         # cuDNN's recurrences have no gradient outside training.
@@ -129,6 +138,9 @@ class _Tracer(TorchFunctionMode):
 
         return note
 
+    def leaving(self, *_: Any) -> None:
+        self.module = nn.Identity()
+
     def sources(self, *arguments: Any) -> frozenset[int]:
         """The latest nodes behind these: one that merely masks or reshapes is no second path."""
         nodes = frozenset().union(*(origin.nodes for origin in self._origins(arguments)))
@@ -161,10 +173,12 @@ class _Tracer(TorchFunctionMode):
         return result
 
     def _operation(self, name: str, weights: dict[int, Tensor]) -> str | None:
+        if isinstance(self.module, Whitening):
+            return None
         if name in _PRODUCTS:
             return _PRODUCTS[name] if any(w.ndim > 1 for w in weights.values()) else None
         if any(word in name for word in _SHOWN):
-            return name.removesuffix("d").rstrip("123").replace("_", " ").replace("avg", "average")
+            return re.sub(r"[123]d$", "", name).replace("_", " ").replace("avg", "average")
         if name == "mul" and any(weight.requires_grad for weight in weights.values()):
             is_own_layer = all(weight.ndim == 1 for weight in self.module.parameters())
             return "gain" if is_own_layer else "scale"

@@ -53,7 +53,7 @@ def _some_direction(outputs: Tensor) -> Tensor:
 
 def _outputs(network: nn.Sequential, values: Tensor) -> Tensor:
     """For a decoder, those of its first word."""
-    if not isinstance(decoder := network[-1], Decoder):
+    if not len(network) or not isinstance(decoder := network[-1], Decoder):
         return network(values)
     memory, words = decoder.remember(network[:-1](values)), values.new_full((1, len(values)), STOP)
     return decoder.logits(decoder(memory, words.long(), [None, None])[0][0])

@@ -67,19 +67,22 @@ def representatives(points: Tensor, count: int, weights: Tensor, known: Tensor) 
 
 def clusters(points: Tensor, count: int | None) -> Tensor:
     """A number for each point, with 0 for the largest cluster."""
+    points, copies = points.unique(dim=0, return_inverse=True)
+    count = count and min(count, len(points))
     sample = torch.randperm(len(points), device=points.device)[:MOST_POINTS]
     found = _clusters(points[sample], count)
     if len(sample) < len(points):
         found = found[_nearest(points, points[sample])[1]]
     else:
         found = found[sample.argsort()]
+    found = found[copies]
     return torch.bincount(found).argsort(descending=True, stable=True).argsort()[found]
 
 
 def _clusters(points: Tensor, count: int | None) -> Tensor:
     most = count or _MOST_GUESSED_CLUSTERS
     if len(points) < 3 * NEIGHBOURS * (count or 2):  # Neighbours would reach into other clusters.
-        return _k_means(points, count or 2)
+        return _k_means(points, count or min(2, len(points)))
     speeds, modes = Graph(points, 0.0).slowest_modes(1 + int(_SPARE_MODES * most))
     count = count or 2 + int((speeds[1 : most + 1] + 0.01).log().diff().argmax())
     # Modes that are far quicker than the last one needed only cut clusters up.

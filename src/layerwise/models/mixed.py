@@ -18,7 +18,7 @@ from layerwise.models.problem import Problem
 from layerwise.models.voting import Fitted
 
 _TESTED_ROWS = 2000
-_CONVINCING, _CONVINCING_PER_LABEL = 3.0, 0.03  # Nats of held-out likelihood.
+_CONVINCING, _CONVINCING_SHARE = 3.0, 0.045  # Nats, and of the labels' entropy.
 
 
 def columns_of(problem: Problem) -> Problem:
@@ -31,7 +31,14 @@ def words_of(problem: Problem) -> Problem:
     source, spec = cast(RaggedSource, problem.source), Part("words").build(problem.spec)[1]
     width = problem.spec.size - spec.size
     words = RaggedSource(source.steps, source.starts + width, source.lengths - width, None)
-    return dataclasses.replace(problem, source=words, spec=spec)
+    return dataclasses.replace(problem, source=words, spec=spec, copies=_copies(problem))
+
+
+def _copies(problem: Problem) -> np.ndarray:
+    """Rows that share only a remark, or a blank, are no copies."""
+    numbers = np.zeros(len(problem.source), int)
+    numbers[problem.labeled.cpu()] = problem.kinship().copies
+    return numbers
 
 
 def reading_part(name: str, fitted: Fitted, problem: Problem) -> Fitted:
@@ -54,4 +61,5 @@ def text_helps(problem: Problem) -> bool:
         fit_bag(words_of(problem), split).held_out[torch.from_numpy(tested)],
     )
     gain = judge.calibrate(first)[1] - judge.mix(first, second).surprise
-    return gain > _CONVINCING + _CONVINCING_PER_LABEL * tested.sum()
+    at_stake = judge.surprise(0 * first) if problem.has_classes else 0.7 * tested.sum()
+    return gain > _CONVINCING + _CONVINCING_SHARE * at_stake

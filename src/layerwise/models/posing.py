@@ -1,6 +1,7 @@
 """From the user's `X` and `y` to a problem for the network."""
 
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,7 @@ def pose(
     `hint` joins the warning if those further rows are unlike the labelled ones.
     """
     rows, labels = given_labels(y)
+    parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
     encoder, source, lengths = read(parts, reading, run)
     check_lengths(lengths[0], y)
     if len(rows) < 2:
@@ -48,7 +50,7 @@ def pose(
     target = target_type.learn(labels)
     if groups is None:
         groups = encoder.groups(for_kind(parts[0], encoder.kind))
-    numbers = None if groups is None else _numbered(groups, lengths[0], rows, source, run)
+    numbers = None if groups is None else numbered_groups(groups, lengths[0], rows, source, run)
     problem = _problem(encoder, source, target, rows, target.encode(labels), class_weight, run)
     problem = dataclasses.replace(problem, groups=numbers)
     is_offered = reading.text == "beside" and "text" not in (
@@ -124,7 +126,9 @@ def windows_of(source: Source, rows: Tensor, labels: Tensor) -> tuple[Tensor, Te
     return windows, labels.to(rows.device)[torch.searchsorted(rows, recordings[windows])]
 
 
-def _numbered(groups: Any, count: int, labeled: np.ndarray, source: Source, run: Run) -> np.ndarray:
+def numbered_groups(
+    groups: Any, count: int, labeled: np.ndarray, source: Source, run: Run
+) -> np.ndarray:
     """A number for each row of the source. A row whose group is blank is a group of its own."""
     if np.ndim(groups) != 1 or len(groups) != count:
         raise InputError(f"groups must name a group for each of the {count:,} rows of X.")

@@ -31,6 +31,7 @@ from layerwise.layers.summary import Summary
 from layerwise.training.budget import DEFAULT_WORK
 
 _SHORT_RUN = 15  # Epochs.
+_MOST_SCORES = 2**24
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Size:
     work: float = DEFAULT_WORK
     epochs: int | None = None
     has_margin: bool = False
+    outputs: int = 1
 
 
 def mlp(size: Size) -> list[Layer]:
@@ -209,7 +211,9 @@ def auto(size: Size) -> list[Layer]:
         return fixed_features(size) if size.spec.space else autoencoder(size)
     if size.spec.space:
         return cnn(size)
-    return mlp(size) if size.has_margin else committee(size)
+    # A committee keeps a score of every class for every label.
+    is_large = size.labels * size.outputs > _MOST_SCORES
+    return mlp(size) if size.has_margin or is_large else committee(size)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -28,6 +29,7 @@ class Problem:
     offset: Tensor  # The best output that ignores the input: the log prior, or zero.
     class_weight: Tensor | None = None
     groups: np.ndarray | None = None  # A number for each row of the source.
+    copies: np.ndarray | None = None  # The same, if the source has only a part of each row.
 
     @property
     def has_classes(self) -> bool:
@@ -50,7 +52,9 @@ class Problem:
     def kinship(self) -> Kinship:
         rows, recordings = self.labeled.cpu().numpy(), self.source.recordings
         return Kinship(
-            copy_groups(self.source, self.labeled, self.spec),
+            copy_groups(self.source, self.labeled, self.spec)
+            if self.copies is None
+            else pd.factorize(self.copies[rows])[0],
             None if recordings is None else recordings.numpy()[rows],
             None if self.groups is None else self.groups[rows],
         )

@@ -2,16 +2,17 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Self, cast, final
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn.utils import Tags
 from torch import Tensor, nn
 
-from layerwise.data import splits
+from layerwise.data import cells, splits
 from layerwise.data.encoder import Encoder
 from layerwise.data.kinds import for_kind, guess_kind, plain
 from layerwise.data.ragged import lengths_of
@@ -27,11 +28,11 @@ from layerwise.language.beam import beam_search
 from layerwise.language.decoder import Decoder, NextWord
 from layerwise.layers import LSTM, Conv, Word2Vec
 from layerwise.layers.base import Layer, build
-from layerwise.models.estimate import Estimate
+from layerwise.models.estimate import Estimate, wilson
 from layerwise.models.layered import Layered
 from layerwise.models.network import pretrain, pretrainable
 from layerwise.models.plan import Layers, Plan
-from layerwise.models.posing import check_lengths
+from layerwise.models.posing import check_lengths, numbered_groups
 from layerwise.models.presets import Size
 from layerwise.records import saved
 from layerwise.training.augment import CHANGES
@@ -41,7 +42,7 @@ from layerwise.training.loop import train
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 
-_MOST_HELD, _HELD_SHARE = 400, 0.05
+_MOST_HELD, _HELD_SHARE, _FEW_ROWS = 400, 0.05, 30
 _LEAST_STEPS, _MOST_EPOCHS = 1500, 40
 _WORK = 8 * DEFAULT_WORK
 
@@ -109,15 +110,24 @@ class Seq2Seq(Layered):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn to answer each row with its text in `y`. A blank text is no answer."""
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn to answer each row with its text in `y`. A blank text is no answer.
+
+        `groups`, such as speakers, are held out whole.
+        """
         check_count("n_components", self.n_components, optional=True)
         check_count("beam", self.beam)
         check_choice("unit", self.unit, ("auto", "word", "character"))
         check_fraction("dropout", self.dropout or 0)
         check_schedule(self.epochs, self.batch_size, self.learning_rate)
-        rows, labels = given_labels(_as_texts(y))
-        plan = Plan.of(self.layers)
+        rows, labels = given_labels(y := _as_texts(y))
+        is_tokens = (
+            isinstance(X, list)
+            and X
+            and isinstance(X[0], list)
+            and all(isinstance(w, str) for w in X[0])
+        )
+        plan, X = Plan.of(self.layers), plain(X, "text" if is_tokens else self.kind)
         with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
             encoder, source = self._read(X, plan, run)
             check_lengths(source.n_inputs, y)
@@ -140,7 +150,13 @@ class Seq2Seq(Layered):
             inputs = ComputedSource(len(rows), lambda part: source.take(labeled[part]))
             inputs.lengths = cast(Tensor, source.lengths)[labeled]
             stretch = float((answers.lengths / inputs.lengths.cpu()).quantile(0.99))
-            kin = splits.Kinship(splits.copy_groups(source, labeled, encoder.spec))
+            groups = encoder.groups(X) if groups is None else groups
+            numbers = (
+                None
+                if groups is None
+                else numbered_groups(groups, len(source), rows, source, run)[rows]
+            )
+            kin = splits.Kinship(splits.copy_groups(source, labeled, encoder.spec), groups=numbers)
             share = min(_HELD_SHARE, _MOST_HELD / len(rows))
             held = splits.hold_out(np.zeros(len(rows), int), kin, share, run.seed).scored
             trains, tests = (run.rows(len(rows))[part] for part in (~held | held.all(), held))
@@ -166,7 +182,7 @@ class Seq2Seq(Layered):
 
     def evaluate(self, X: Any, y: Any) -> dict[str, float]:
         """Over the `rows` with an answer: `bleu` out of 100, and the rates `wer` and `exact`."""
-        rows, labels = given_labels(_as_texts(y))
+        rows, labels = given_labels(y := _as_texts(y))
         said = self.predict(X)
         check_lengths(len(said), y)
         if not len(rows):
@@ -189,7 +205,6 @@ class Seq2Seq(Layered):
         return are_single_words(texts) if self.unit == "auto" else self.unit == "character"
 
     def _read(self, X: Any, plan: Plan, run: Run) -> tuple[Encoder, Source]:
-        X = plain(X, self.kind)
         kind = guess_kind(X)[0] if self.kind == "auto" else self.kind
         reading = dataclasses.replace(
             plan.reading(self),
@@ -279,9 +294,8 @@ def _as_texts(y: Any) -> Any:
     """Lists of words are joined by spaces."""
     if y is None:
         raise InputError("Seq2Seq needs y: the text to answer each row with.")
-    if isinstance(y, list | tuple):
-        return [" ".join(map(str, row)) if isinstance(row, list | tuple) else row for row in y]
-    return y
+    y = pd.Series(list(y), dtype=object) if isinstance(y, list | tuple | Iterator) else y
+    return y.map(cells.text, na_action="ignore") if isinstance(y, pd.Series) else y
 
 
 def _check_whole(source: Source) -> None:
@@ -314,5 +328,8 @@ def _estimate(said: list[str], truths: list[str], metric: str) -> Estimate:
     low, high = scores.interval(rows, metric)
     if metric == "wer":  # Resampling finds no spread in a flawless sample.
         high = max(high, 3 / sum(len(truth.split()) for truth in truths))
+    elif len(rows) < _FEW_ROWS:
+        wide = wilson(scores.scores(rows)[metric] / 100.001, len(rows))
+        low, high = min(low, 100 * wide[0]), max(high, 100 * wide[1])
     method = f"a hold-out of {len(rows):,} rows"
     return Estimate(metric, scores.scores(rows)[metric], low, high, method, len(rows))

@@ -96,6 +96,17 @@ class Survey:
     def consult_graph(self, first: Opinion, problem: Problem, fold: np.ndarray) -> Opinion | None:
         return second_opinion(first, self._graphs(problem), problem, fold)
 
+    def smoothed(self, teacher: Opinion) -> Opinion:
+        """Its classes for the pool, through a linear model that cannot follow stray mistakes."""
+        if not self.problem.has_classes:
+            return teacher
+        points, classes = self.pool_features, self.problem.as_matrix(teacher.pool.argmax(1))
+        gram = points.T @ points + torch.eye(points.shape[1], device=points.device)
+        scores = points @ torch.linalg.solve(
+            gram, points.T @ (classes - classes.mean(0))
+        ) + classes.mean(0)
+        return Opinion(teacher.held_out, 10 * scores - self.problem.offset)
+
     def spread_again(self, tuned: nn.Module, problem: Problem) -> Tensor:
         """Scores for the pool, from the tuned features joined to the fixed ones.
 

@@ -1,7 +1,6 @@
 """Spending a fit's budget on fine-tuning, a share at a time."""
 
 import math
-import time
 
 import torch
 from torch import Tensor, nn
@@ -129,6 +128,6 @@ class Tuner:
         if not self.run.timed:
             return 0.0
         rows = self.problem.labeled[: chunk_rows(self.problem.spec) // 4]
-        start = time.perf_counter()
+        start = self.run.now()
         self.scores(rows).sum().item()
-        return (time.perf_counter() - start) * count / max(len(rows), 64)
+        return (self.run.now() - start) * count / max(len(rows), 64)

@@ -61,24 +61,27 @@ class Verifier(Model):
         run = Run(classifier.random_state, "cpu", verbose=False)
         random, classes = np.random.default_rng(run.seed), np.full(row_count(X), -1)
         classes[rows] = pd.factorize(labels)[0]
+        given = np.full(len(classes), None)
+        given[rows] = labels.tolist()
         is_held = np.isin(classes, _held_classes(np.bincount(classes[rows]), random))
         trains, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
-        trial = classifier._fit(
-            _safe_indexing(X, trains), np.where(classes < 0, np.nan, classes)[trains]
-        )
+        trial = classifier._fit(_safe_indexing(X, trains), given[trains])
 
         mirrors = "mirror" in trial.fitted.changes
         features = _features(classifier, _safe_indexing(X, held), mirrors)
-        same, different = (
-            (features[a] * features[b]).sum(1) for a, b in _pairs(classes[held], random)
-        )
-        threshold, accuracy = best_threshold(same, different)
+        own, pairs = _pairs(classes[held], random)
+        same, different = ((features[a] * features[b]).sum(1) for a, b in pairs)
+        threshold, right = best_threshold(same, different), np.zeros(len(own))
+        for fold in (own % 5 == number for number in np.unique(own % 5)):
+            cut = best_threshold(same[~fold], different[~fold])  # From the other classes alone.
+            right[fold] = (same[fold] >= cut) / 2 + (different[fold] < cut) / 2
+        accuracy = float(right.mean())
         count = len(set(classes[held]))  # Pairs of one class succeed or fail together.
         low, high = wilson(accuracy, 2 * count)
         method = f"pairs from {count:,} held-out classes"
         run.records, run.notes = (
             classifier.history_.to_dict("records"),
-            [note for note in classifier.notes_ if not note.startswith("Classifying")],
+            classifier.notes_,
         )
         self._set_fitted(
             run,
@@ -112,8 +115,8 @@ class Verifier(Model):
         return build(self.layers_, self.encoder_.spec)[0]
 
 
-def best_threshold(same: np.ndarray, different: np.ndarray) -> tuple[float, float]:
-    """The middle of the cuts that part these cosines nearly best, and its balanced accuracy."""
+def best_threshold(same: np.ndarray, different: np.ndarray) -> float:
+    """The middle of the cuts that part these cosines nearly best."""
 
     def accuracy(cuts: np.ndarray) -> np.ndarray:
         below = [np.searchsorted(np.sort(side), cuts) / len(side) for side in (same, different)]
@@ -121,8 +124,7 @@ def best_threshold(same: np.ndarray, different: np.ndarray) -> tuple[float, floa
 
     cuts = np.linspace(different.min(), same.max(), 1001)
     scores = accuracy(cuts)
-    cut = np.median(cuts[scores >= scores.max() - 0.01])
-    return float(cut), float(accuracy(cut))
+    return float(np.median(cuts[scores >= scores.max() - 0.01]))
 
 
 def _features(model: Model, X: Any, mirrors: bool) -> np.ndarray:
@@ -147,8 +149,10 @@ def _held_classes(sizes: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return random.choice(smaller, count, replace=False)
 
 
-def _pairs(classes: np.ndarray, random: np.random.Generator) -> list[tuple[np.ndarray, np.ndarray]]:
-    """The rows of pairs from one class, and of pairs from two. Each class comes as often."""
+def _pairs(
+    classes: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, list[tuple[np.ndarray, np.ndarray]]]:
+    """Classes, each as often; and for each, the rows of a pair within it and of one across."""
     order = np.argsort(classes, kind="stable")
     _, starts, sizes = np.unique(classes[order], return_index=True, return_counts=True)
     own = random.integers(len(sizes), size=_PAIRS)
@@ -156,7 +160,7 @@ def _pairs(classes: np.ndarray, random: np.random.Generator) -> list[tuple[np.nd
     place = random.integers(sizes[own])
     twin = (place + random.integers(1, sizes[own])) % sizes[own]
     first = order[starts[own] + place]
-    return [
+    return own, [
         (first, order[starts[own] + twin]),
         (first, order[starts[other] + random.integers(sizes[other])]),
     ]

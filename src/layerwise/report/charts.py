@@ -35,14 +35,19 @@ def residual_chart(truth: np.ndarray, predicted: np.ndarray) -> bytes:
 def map_chart(places: np.ndarray, colours: pd.Series | None) -> bytes:
     figure, axes = _figure(5, 4)
     axes.set_axis_off()
-    axes.scatter(*places.T, s=10, c=PALETTE[0] if colours is None else UNLABELLED, linewidths=0)
+    axes.scatter(
+        places[:, 0],
+        places[:, 1],
+        s=10,
+        c=PALETTE[0] if colours is None else UNLABELLED,
+        linewidths=0,
+    )
     if colours is not None and (known := colours.dropna()).size:
+        x, y = places[known.index].T
         if isinstance(known.dtype, pd.CategoricalDtype):
-            axes.scatter(
-                *places[known.index].T, s=14, c=np.take(PALETTE, known.cat.codes, mode="wrap")
-            )
+            axes.scatter(x, y, s=14, c=np.take(PALETTE, known.cat.codes, mode="wrap"))
         else:
-            figure.colorbar(axes.scatter(*places[known.index].T, s=14, c=known), shrink=0.7)
+            figure.colorbar(axes.scatter(x, y, s=14, c=known), shrink=0.7)
     return _png(figure)
 
 

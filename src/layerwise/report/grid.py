@@ -1,9 +1,10 @@
 """Rows as small pictures, and many of those as one."""
 
 from collections.abc import Sequence
+from typing import BinaryIO
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, PngImagePlugin
 
 _LEAST_SIDE = 56  # Smaller tiles are enlarged, pixel by pixel.
 _GAP = 2
@@ -28,6 +29,12 @@ def image_grid(images: np.ndarray, columns: int, captions: Sequence[object] = ()
         corner = number % columns * width + 2, number // columns * height
         ImageDraw.Draw(image).text(corner, str(caption), "black", font_size=14)
     return image
+
+
+def write_sheet(image: Image.Image, file: BinaryIO) -> None:
+    """With a mark that tells it from the user's own pictures."""
+    (notes := PngImagePlugin.PngInfo()).add_text("Software", "layerwise")
+    image.save(file, "PNG", pnginfo=notes)
 
 
 def picture(row: np.ndarray, kind: str) -> np.ndarray:

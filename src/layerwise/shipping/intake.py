@@ -130,6 +130,7 @@ class _Intensities(Intake):
         self.encoder = encoder
 
     def forward(self, values: Tensor) -> Tensor:
+        values = values.masked_fill(values.isnan(), self.encoder.low)
         return (values - self.encoder.low) / (self.encoder.high - self.encoder.low)
 
     def example(self, rows: int, stretch: float) -> Inputs:
@@ -165,9 +166,9 @@ class _Sequence(Intake):
         )
 
     def padded(self, values: Tensor) -> Tensor:
-        """Every other row ends early."""
-        if self.has_length:
-            values[1::2, 2 * values.shape[1] // 3 :] = torch.nan
+        """The first row is whole, and each other ends at its own place."""
+        for row in range(1, len(values) if self.has_length else 0):
+            values[row, max(1, values.shape[1] * (row - 1) // len(values)) :] = torch.nan
         return values
 
     def windows(self) -> dict[str, Any]:

@@ -17,7 +17,8 @@ _EFFICIENCY = 0.6  # Of a whole training step, against its convolutions alone.
 def work_left(run: Run) -> float:
     if not run.timed:
         return DEFAULT_WORK
-    return _EFFICIENCY * multiplications_per_second(run.device) * max(run.seconds_left, 1e-3)
+    speed = run.journal.reading(lambda: multiplications_per_second(run.device))
+    return _EFFICIENCY * speed * max(run.seconds_left, 1e-3)
 
 
 def affordable_rows(network: nn.Module, spec: Spec, run: Run) -> float:

@@ -13,7 +13,7 @@ from layerwise.training.run import Run
 from layerwise.training.steps import Flat
 
 _CHUNK_VALUES = 2**18  # Input values a chunk, so that the activations stay in the cache.
-_STORED_VALUES = 2**28
+_STORED_VALUES = 2**26
 _VALUES_A_WORD = 32
 
 

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import itertools
 import math
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -29,7 +30,8 @@ def train(
     start = copy.deepcopy(objective.state_dict())
     recorded = len(stage.run.records)
     for attempt in range(1, _ATTEMPTS + 1):
-        failed_epoch = _run_schedule(objective.train(), source, rows, schedule, stage)
+        run = _Attempt(objective.train(), source, rows, schedule, stage).run
+        failed_epoch = stage.run.once(objective, run)
         objective.eval()
         if failed_epoch is None:
             return
@@ -48,50 +50,81 @@ def train(
         schedule = dataclasses.replace(schedule, learning_rate=schedule.learning_rate / 10)
 
 
-def _run_schedule(
-    objective: Objective, source: Source, rows: Tensor, schedule: Schedule, stage: Stage
-) -> int | None:
-    """Returns the epoch in which training diverged, if it did."""
-    optimizer = objective.optimizer
-    size = min(schedule.batch_size, len(rows))
-    batches = math.ceil(len(rows) / size)
-    steps = max(1, round(schedule.epochs * batches))
-    autocast = precision(stage.run.device, size * objective.work)
-    mixing = _MIXING[any(isinstance(part, _BatchNorm) for part in objective.modules())]
-    step, first_loss, rate, finished = 0, None, 0.0, False
-    for epoch in itertools.count(1):
-        stage.reseed(epoch)
-        losses = []
-        for batch_rows in _batches(source, rows, size, mixing):
-            progress = stage.progress((step + 0.5) / steps)
-            if progress >= 1 and step > 0:
-                finished = True
-                break
-            with autocast:
-                loss = objective(source.take(batch_rows), batch_rows)
-            if loss.requires_grad:
-                loss.backward()
-            if objective.clips_gradients:
-                torch.nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
-            # Only weights that get a gradient train: a decoder rests while its encoder is tuned.
-            optimizer = optimizer or Optimizer(objective.parameters(), schedule)
-            rate = schedule.rate_at(progress)
-            optimizer.step(rate)
-            objective.after_step(rate)
-            losses.append(loss.detach())
-            step += 1
-        if losses:
-            first_loss = float(losses[0]) if first_loss is None else first_loss
-            mean = float(torch.stack(losses).float().mean())
-            if not abs(mean) < _BLOW_UP * (abs(first_loss) + 1):
+class _Attempt:
+    """One run through a schedule, which can be saved and taken up again between any two steps."""
+
+    def __init__(
+        self, objective: Objective, source: Source, rows: Tensor, schedule: Schedule, stage: Stage
+    ) -> None:
+        self.objective, self.source, self.rows = objective, source, rows
+        self.schedule, self.stage, self.recorded = schedule, stage, len(stage.run.records)
+        self.size = min(schedule.batch_size, len(rows))
+        self.batches = math.ceil(len(rows) / self.size)
+        self.steps = max(1, round(schedule.epochs * self.batches))
+        self.autocast = precision(stage.run.device, self.size * objective.work)
+        self.optimizer, self.moments = objective.optimizer, list[Tensor]()
+        self.step, self.rate, self.first_loss = 0, 0.0, math.nan
+        self.losses: list[Tensor] = []  # Of the epoch so far.
+
+    def run(self, saved: Any) -> int | None:
+        """Returns the epoch in which training diverged, if it did."""
+        objective, stage, journal = self.objective, self.stage, self.stage.run.journal
+        mixing = _MIXING[any(isinstance(part, _BatchNorm) for part in objective.modules())]
+        if saved:
+            self.step, self.rate, self.first_loss, losses, self.moments = saved["loop"]
+            self.losses = list(losses.to(stage.run.device))
+        journal.in_step, is_over = True, False
+        for epoch in itertools.count(1 + (self.step - len(self.losses)) // self.batches):
+            stage.reseed(epoch)
+            batches = _batches(self.source, self.rows, self.size, mixing)
+            if saved:
+                stage.run.resume(objective, saved)
+                saved = None
+            for rows in batches[len(self.losses) :]:
+                progress = stage.progress((self.step + 0.5) / self.steps)
+                if is_over := (progress >= 1 and self.step > 0):
+                    break
+                self._take_step(rows, progress)
+                journal.between_steps(self._state)
+            if self.losses and not self._record(epoch):
                 return epoch
-            stage.record(epoch, mean, rate)
-        if finished or step >= steps:
-            objective.optimizer = optimizer if schedule.open_ended else None
-            return (
-                None if all(p.detach().sum().isfinite() for p in objective.parameters()) else epoch
-            )
-    raise AssertionError("unreachable")
+            if is_over or self.step >= self.steps:
+                break
+        objective.optimizer = self.optimizer if self.schedule.open_ended else None
+        return None if all(p.detach().sum().isfinite() for p in objective.parameters()) else epoch
+
+    def _take_step(self, rows: Tensor, progress: float) -> None:
+        objective = self.objective
+        with self.autocast:
+            loss = objective(self.source.take(rows), rows)
+        if loss.requires_grad:
+            loss.backward()
+        if objective.clips_gradients:
+            torch.nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
+        if self.optimizer is None:
+            # Only weights that get a gradient train: a decoder rests while its encoder is tuned.
+            self.optimizer = Optimizer(objective.parameters(), self.schedule)
+            for moment, earlier in zip(self.optimizer.moments, self.moments, strict=False):
+                moment.copy_(earlier)
+        self.rate = self.schedule.rate_at(progress)
+        self.optimizer.step(self.rate)
+        objective.after_step(self.rate)
+        self.losses.append(loss.detach())
+        self.step += 1
+
+    def _record(self, epoch: int) -> bool:
+        """Returns whether the epoch's loss was sound."""
+        if math.isnan(self.first_loss):
+            self.first_loss = float(self.losses[0])
+        mean, self.losses = float(torch.stack(self.losses).float().mean()), []
+        if is_sound := abs(mean) < _BLOW_UP * (abs(self.first_loss) + 1):
+            self.stage.record(epoch, mean, self.rate)
+        return is_sound
+
+    def _state(self) -> dict[str, Any]:
+        moments = [moment.cpu().clone() for moment in cast(Optimizer, self.optimizer).moments]
+        loop = self.step, self.rate, self.first_loss, torch.stack(self.losses), moments
+        return self.stage.run.state(self.objective, self.recorded) | {"loop": loop}
 
 
 def _batches(source: Source, rows: Tensor, size: int, mixing: float) -> Tensor:

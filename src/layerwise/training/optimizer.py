@@ -61,6 +61,11 @@ class Optimizer:
                 members[rule, schedule.weight_decay * (parameter.ndim > 1)].append(parameter)
         self.groups = [(rule, _Group(group, decay)) for (rule, decay), group in members.items()]
 
+    @property
+    def moments(self) -> list[Tensor]:
+        """All its state."""
+        return [t for _, group in self.groups for t in (*group.means, *group.squares, *group.steps)]
+
     @torch.no_grad()
     def step(self, rate: float) -> None:
         """Apply the gradients, then clear them."""

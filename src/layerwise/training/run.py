@@ -4,20 +4,23 @@ import math
 import sys
 import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from torch import nn
 
 from layerwise.errors import InputError, check_choice, check_positive
 from layerwise.hardware import choose_device
 from layerwise.training.device import warm_allocator
+from layerwise.training.journal import Journal, restore, snapshot
 
+T = TypeVar("T")
 RandomState = int | np.random.RandomState | np.random.Generator | None
 
 HISTORY_COLUMNS = ["stage", "layer", "epoch", "loss", "learning_rate", "seconds"]
@@ -39,11 +42,14 @@ class Run:
         pretraining: Pretraining | None = None,
     ) -> None:
         self.pretraining = pretraining
-        self.start = time.perf_counter()
+        self.journal, self._zero = Journal.taken(), time.perf_counter()
         check_positive("time_limit", time_limit)
         check_choice("verbose", verbose, ("auto", True, False, 0, 1))
-        self.deadline = self.start + (time_limit or math.inf)
-        self.seed, self.is_seeded = _seed_from(random_state), random_state is not None
+        self.deadline = time_limit or math.inf
+        self.seed, self.is_seeded = (
+            self.journal.reading(lambda: _seed_from(random_state)),
+            random_state is not None,
+        )
         self.device = choose_device(device)
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
@@ -75,13 +81,21 @@ class Run:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
+    def now(self) -> float:
+        """Seconds into the fit. A resumed one goes on from its last reading."""
+        was_replaying = self.journal.is_replaying
+        seconds = self.journal.reading(lambda: time.perf_counter() - self._zero)
+        if was_replaying:
+            self._zero = time.perf_counter() - seconds
+        return seconds
+
     @property
     def timed(self) -> bool:
         return self.deadline < math.inf
 
     @property
     def seconds_left(self) -> float:
-        return max(self.deadline - time.perf_counter(), 0.0)
+        return max(self.deadline - self.now(), 0.0) if self.timed else math.inf
 
     def seconds_beyond(self, share: float) -> float:
         """The time to hold back so that what comes next uses only this share of what is left."""
@@ -103,7 +117,46 @@ class Run:
 
     def charge(self, seconds: float) -> None:
         """Count work that another fit did as this one's own."""
-        self.start, self.deadline = self.start - seconds, self.deadline - seconds
+        self._zero -= seconds
+
+    def state(self, module: nn.Module, recorded: int) -> dict[str, Any]:
+        """The module's, and the fit's own since it had this many records."""
+        generators = [generator.get_state() for generator in self._generators]
+        history = self.records[recorded:]
+        return {
+            "module": snapshot(module),
+            "random": generators,
+            "history": history,
+            "now": self.now(),
+        }
+
+    def resume(self, module: nn.Module, state: dict[str, Any]) -> None:
+        restore(module, state["module"], self.device)
+        for generator, saved in zip(self._generators, state["random"], strict=True):
+            generator.set_state(saved)
+        self.records += state["history"]
+        self._zero = time.perf_counter() - state["now"]
+
+    def once(self, module: nn.Module, learn: Callable[[Any], T]) -> T:
+        """Train the module, unless the journal has the outcome. `learn` gets any partial state."""
+        if self.journal.is_replaying:
+            finished: tuple[Any, ...] = self.journal.reading(tuple)
+            self.resume(module, finished[0])
+            return finished[1]
+        recorded = len(self.records)
+        with self.journal.stretch() as unfinished:
+            outcome = learn(unfinished)
+            if self.journal.save:
+                self.journal.finish((self.state(module, recorded), outcome))
+        return outcome
+
+    @property
+    def _generators(self) -> list[torch.Generator]:
+        is_gpu = self.device.type == "cuda"
+        return [
+            torch.default_generator,
+            *([torch.cuda.default_generators[self.device.index]] if is_gpu else []),
+        ]
 
     def note(self, message: str) -> None:
         """Tell the user what was guessed or decided. The model keeps these."""
@@ -113,10 +166,8 @@ class Run:
 
     def reseed(self, *key: object) -> None:
         """Make the draws that follow depend on the seed and the key alone."""
-        seed = self.derived_seed(*key)
-        torch.default_generator.manual_seed(seed)
-        if self.device.type == "cuda":
-            torch.cuda.default_generators[self.device.index].manual_seed(seed)
+        for generator in self._generators:
+            generator.manual_seed(self.derived_seed(*key))
 
     def derived_seed(self, *key: object) -> int:
         return zlib.crc32(repr((self.seed, *key)).encode())
@@ -148,7 +199,7 @@ class Stage:
 
     def __init__(self, run: Run, number: int, name: str, layer: str, seconds: float) -> None:
         self.run, self.number, self.name, self.layer = run, number, name, layer
-        self.start, self.seconds = time.perf_counter(), seconds
+        self.start, self.seconds = run.now(), seconds
         self.title = f"{name} {layer}".strip()
         self.show: Any = None
 
@@ -157,7 +208,7 @@ class Stage:
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self.start
+        return self.run.now() - self.start
 
     def progress(self, work_done: float) -> float:
         """How far along the stage is: by its work, or by the clock if that is further."""
@@ -166,8 +217,7 @@ class Stage:
         return progress
 
     def record(self, epoch: int, loss: float, learning_rate: float = math.nan) -> None:
-        seconds = time.perf_counter() - self.run.start
-        values = (self.name, self.layer, epoch, loss, learning_rate, seconds)
+        values = (self.name, self.layer, epoch, loss, learning_rate, self.run.now())
         self.run.records.append(dict(zip(HISTORY_COLUMNS, values, strict=True)))
 
 

@@ -39,10 +39,14 @@ class PoolSteps(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if self.size is None:
             return over_steps(values, self.mode)
-        blocks = functional.pad(values, (0, -values.shape[2] % self.size), value=torch.nan)
+        blocks = functional.pad(
+            values,
+            (0, self.size - 1 - (values.shape[2] + self.size - 1) % self.size),
+            value=torch.nan,
+        )
         blocks = blocks.unflatten(2, (-1, self.size))
         pooled = _reduced(blocks, blocks[:, :1].isnan(), self.mode)
-        return ended(pooled, -(-lengths_of(values) // self.size))
+        return ended(pooled, (lengths_of(values) + self.size - 1) // self.size)
 
 
 class Flat(nn.Module):
