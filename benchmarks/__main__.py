@@ -8,6 +8,7 @@ from benchmarks import (
     belief,
     images,
     impute,
+    interfaces,
     intervals,
     labelling,
     language,
@@ -69,6 +70,13 @@ BENCHMARKS = {
     "memory-map": scale.memory_map,
     "wide": scale.wide,
     "kills": scale.kills,
+    "start-up": interfaces.start_up,
+    "predicting": interfaces.predicting,
+    "reading": interfaces.reading,
+    "small-fit": interfaces.small_fit,
+    "everything": interfaces.everything,
+    "dense": step.dense,
+    "ranks": step.ranks,
 }
 
 parser = argparse.ArgumentParser(

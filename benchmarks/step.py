@@ -1,5 +1,9 @@
 """The time of one training step, beside a plain eager PyTorch loop on the same network."""
 
+import os
+import subprocess
+import sys
+from functools import partial
 from unittest import mock
 
 import numpy as np
@@ -8,8 +12,9 @@ from torch import nn
 
 import layerwise as lw
 from benchmarks.data import mnist
-from benchmarks.report import Protocol, header, row, timed
+from benchmarks.report import Protocol, header, row, seconds, timed
 from layerwise import hardware
+from layerwise.training.device import product
 
 _BATCH, _ROWS = 128, 12_800
 
@@ -86,3 +91,60 @@ def step(protocol: Protocol) -> None:
             f"{plain * 1e3:.2f} ms",
             *(f"{time * 1e3:.2f} ms ({plain / time:.1f}x)" for time in (ours, in_float32)),
         )
+
+
+def dense(protocol: Protocol) -> None:
+    """Three dense layers of 1,024 at batch 256, beside their matrix products alone."""
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(12_800, 1024)).astype(np.float32), random.integers(10, size=12_800)
+    work = (3 * 3 - 1) * 256 * 1024**2  # The first layer sends no gradient back.
+    header("Width 1,024, batch 256", "Products alone", "Training", "Share")
+    for name, dtype in {"bfloat16": torch.bfloat16, "bfloat16 off": torch.float32}.items():
+        rows, weight = torch.randn(256, 1024, dtype=dtype), torch.randn(1024, 1024, dtype=dtype)
+        forms = (partial(torch.mm, rows, weight), partial(product, rows, weight))
+        ceiling = rows.numel() * 1024 / min(timed(form)[1] for form in forms for _ in range(50))
+        model = lw.Classifier([lw.Dense(1024)] * 3, epochs=5, batch_size=256, verbose=False)
+        with mock.patch.object(hardware, "has_bfloat16", return_value=dtype == torch.bfloat16):
+            history = model.fit(X, y).history_.query("stage == 'fine-tune'")
+        ours = (
+            work * np.ceil((len(y) - model.estimate_.n_labels) / 256) / history.seconds.diff().min()
+        )
+        row(
+            name,
+            *(f"{2e-9 * speed:.0f} GFLOP/s" for speed in (ceiling, ours)),
+            f"{ours / ceiling:.0%}",
+        )
+
+
+_RANK = """
+import os, layerwise as lw
+from benchmarks.data import mnist
+data, layers = mnist(), [lw.Conv(32), lw.Pool(), lw.Conv(64), lw.Pool()]
+model = lw.Classifier(layers, epochs=4, batch_size=128, augment=False)
+model.fit(data.X[:8000], data.y[:8000])
+if os.environ["RANK"] == "0":
+    print(model.history_.query("stage == 'fine-tune'").seconds.diff().min())
+"""
+
+
+def ranks(protocol: Protocol) -> None:
+    """An epoch of the CNN on one rank and on two, with a thread each and the same global batch."""
+    times = []
+    for count in (1, 2):
+        launch = [
+            "-m",
+            "torch.distributed.run",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+            f"--nproc-per-node={count}",
+            "--no-python",
+        ]
+        command, variables = (
+            [sys.executable, *launch, sys.executable, "-c", _RANK],
+            os.environ | {"OMP_NUM_THREADS": "1"},
+        )
+        times.append(
+            float(subprocess.check_output(command, env=variables, stderr=subprocess.DEVNULL))
+        )
+    header("An epoch of 7,200 images", "One rank", "Two ranks", "Speed-up")
+    row("CNN of 32 and 64 maps", *map(seconds, times), f"{times[0] / times[1]:.2f}x")

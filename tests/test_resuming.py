@@ -77,14 +77,7 @@ def test_a_resumed_fit_has_only_the_time_that_was_left(digits):
 
 
 WORDS = ["train", "d.npz", "--layers", "dense:8", "--epochs", "60", "--seed", "0", "--no-report"]
-SLOWED = """
-import time
-from layerwise.cli import main
-from layerwise.training import journal, optimizer
-journal._LEAST_SECONDS, step = 0.05, optimizer.Optimizer.step
-optimizer.Optimizer.step = lambda *given: step(*given) or time.sleep(0.1)
-main()
-"""
+SLOWED = Path(__file__).with_name("slowed.py")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -99,7 +92,7 @@ def test_a_real_signal_then_resume(cli, digits, name):
     )
     expected = lw.load("model.safetensors").predict_proba(X)
     with subprocess.Popen(
-        [sys.executable, "-c", SLOWED, *WORDS], stderr=subprocess.PIPE, text=True
+        [sys.executable, SLOWED, *WORDS], stderr=subprocess.PIPE, text=True
     ) as child:
         while not checkpoint.exists() and child.poll() is None:
             time.sleep(0.02)

@@ -138,8 +138,8 @@ def test_long_recordings_are_cut_and_answered_whole_or_by_window():
     model = lw.Classifier(**QUICK | {"augment": False})
     trial = model._fit(list(X), y)
     assert "windows of 1,024 steps" in "".join(model.notes_)
-    assert (np.ptp(trial.split.fold.reshape(12, 5), axis=1) == 0).all()
-    assert model.estimate_.n_labels == trial.split.scored.sum() / 5
+    assert (np.ptp(trial.fitted.split.fold.reshape(12, 5), axis=1) == 0).all()
+    assert model.estimate_.n_labels == trial.fitted.split.scored.sum() / 5
     assert model.score(X, y) == 1
     by_window = model.predict_proba(X[:2], per_window=True)
     assert model.windows(X[:2]).iloc[[0, -1]].to_numpy().tolist() == [[0, 0, 1024], [1, 3176, 4200]]

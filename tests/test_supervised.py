@@ -216,7 +216,7 @@ def test_unlabelled_rows_from_elsewhere_put_the_estimate_in_doubt():
         ({"time_limit": -1}, "time_limit must be"),
         ({"metric": "r2"}, "metric must be"),
         ({"kind": "video"}, "kind must be"),
-        ({"augment": ["mirror"]}, "the data is a table"),
+        ({"augment": ["mirror"]}, "table data has none"),
         ({"class_weight": {"maybe": 2}}, "'maybe', which no label has"),
         ({"types": {"zip": "category"}}, "no column 'zip'"),
         ({"device": "tpu"}, "device must be"),

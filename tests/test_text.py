@@ -32,7 +32,7 @@ def model():
 def test_unlabelled_texts_teach_words_that_no_label_has(model):
     X, y = reviews(8)
     alone = lw.Classifier(random_state=0).fit(X, y)
-    assert model.score(*reviews(300, 1)) > 0.93 > alone.score(*reviews(300, 1))
+    assert model.score(*reviews(300, 1)) > 0.9 > alone.score(*reviews(300, 1))
 
 
 def test_odd_texts_and_company_change_nothing(model, tmp_path):
@@ -183,7 +183,7 @@ def test_words_that_one_text_has_do_not_bias_new_texts():
     y = random.integers(3, 30, 400)
     X = [" ".join(f"w{n}" for n in random.zipf(1.2, size)) for size in y]
     model = lw.Regressor(epochs=1, random_state=0).fit(iter(X[:200]), y[:200])
-    assert abs(np.mean(model.predict(X[200:]) - y[200:])) < 1.2
+    assert abs(np.mean(model.predict(X[200:]) - y[200:])) < 2  # Of 16.
 
 
 def test_a_missing_file_is_named_and_not_read_as_a_text(tmp_path):

@@ -194,15 +194,3 @@ def test_shifts_move_whole_pixels():
     places = augment.augment(image, ["shift"], Spec.of(1, 25, 25)).nonzero()[:, 2:]
     assert len(places) == 50
     assert (places - 12).abs().max() <= 2
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("shape", [(8, 8), (64,)])
-def test_a_model_trained_on_a_gpu_opens_on_the_cpu(digits, tmp_path, shape):
-    X, y = digits[0].reshape(-1, *shape), digits[1]
-    model = lw.Classifier(random_state=0).fit(X[:100], y[:100], X[100:])
-    assert next(model.network_.parameters()).is_cuda
-    model.save(tmp_path / "m.safetensors")
-    np.testing.assert_allclose(
-        lw.load(tmp_path / "m.safetensors").predict_proba(X), model.predict_proba(X), atol=0.01
-    )

@@ -6,7 +6,14 @@ from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 from typing import Any
 
-__all__ = ["DivergenceError", "ExportError", "InputError", "LayerwiseWarning", "ModelFileError"]
+__all__ = [
+    "DivergenceError",
+    "ExportError",
+    "InputError",
+    "LayerwiseWarning",
+    "ModelFileError",
+    "RankError",
+]
 
 
 class InputError(ValueError):
@@ -19,6 +26,10 @@ class ModelFileError(InputError):
 
 class DivergenceError(RuntimeError):
     """Training blew up, also at lower learning rates."""
+
+
+class RankError(RuntimeError):
+    """One of the processes that share a fit has gone."""
 
 
 class ExportError(RuntimeError):

@@ -20,6 +20,7 @@ from layerwise.data.encoder import Encoder, Reading
 from layerwise.data.kinds import for_kind, learn_encoder, row_count
 from layerwise.data.media import is_path
 from layerwise.data.source import Source, TensorSource, joined
+from layerwise.data.splits import fingerprints
 from layerwise.errors import InputError, ModelFileError, check_count
 from layerwise.files import PathLike
 from layerwise.limits import Allowance
@@ -27,9 +28,10 @@ from layerwise.report.record import Record
 from layerwise.training.device import device_of, output_shape
 from layerwise.training.inference import apply, by_recording
 from layerwise.training.run import HISTORY_COLUMNS, Run
-from layerwise.training.steps import Flat
+from layerwise.training.steps import flattened
 
-_ROW_BLOCK = 32
+# A matrix product rounds a row by its place. So few go one by one, and their order changes nothing.
+FEW_ROWS = 24
 _SPARE_BYTES = 2**25  # For what a network holds beside the weights that are saved.
 _LEAST_CENTRED = 10  # Rows.
 
@@ -134,24 +136,31 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
 
     def _encode(self, X: Any) -> tuple[Source, Tensor]:
         """`X` as a source, and the positions of all its rows on the network's device."""
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
         source = self.encoder_.encode(for_kind(X, self.encoder_.kind), type(self).__name__)
         return source, torch.arange(len(source), device=device_of(self.network_))
 
-    def _padded(self, rows: Tensor) -> Tensor:
-        """Leftover rows of a matrix product take another kernel, which rounds differently."""
-        return (
-            rows if self.encoder_.spec.space else functional.pad(rows, (0, -len(rows) % _ROW_BLOCK))
-        )
-
+    @torch.no_grad()
     def _apply(
-        self, X: Any, function: Callable[[Tensor], Tensor], per_window: bool = False
+        self, X: Any, function: Callable[[Tensor], Tensor] | None = None, per_window: bool = False
     ) -> np.ndarray:
-        """A row for each of `X`: for one that was cut into windows, the mean over them."""
+        """A row for each of `X`: for one that was cut into windows, the mean over them.
+
+        The function is by default the network.
+        """
         (source, rows), spec = self._encode(X), self.encoder_.spec
-        padded, flat = self._padded(rows), Flat(spec.ragged)
-        outputs = apply(lambda values: flat(function(values)), source, padded, spec)[: len(rows)]
-        return by_recording(outputs, None if per_window else source.recordings).cpu().numpy()
+
+        def flat(values: Tensor) -> Tensor:
+            return flattened((self.network_ if function is None else function)(values), spec.ragged)
+
+        if len(rows) == 1:
+            outputs = flat(source.take(rows).values).float()
+        elif len(rows) <= FEW_ROWS and not spec.space:
+            outputs = torch.cat([flat(source.take(row).values) for row in rows.split(1)]).float()
+        else:
+            outputs = apply(flat, source, rows, spec)
+        return by_recording(outputs, None if per_window else source.recordings).numpy(force=True)
 
     def _decode(self, features: Any, function: Callable[[Tensor], Tensor]) -> Any:
         """Features from `transform`, through `function` and the encoder's inverse."""
@@ -177,7 +186,13 @@ def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Sou
     for note in notes:
         run.note(note)
     sources = [encoder.encode(for_kind(part, encoder.kind)) for part in parts]
-    return encoder, joined(sources).to(run.device), [source.n_inputs for source in sources]
+    source = joined(sources)
+    if run.ranks.size > 1:
+        sample = torch.linspace(0, len(source) - 1, 64).long()
+        run.ranks.check_alike(
+            (len(source), fingerprints(source, sample, encoder.spec).tolist()), "their rows"
+        )
+    return encoder, source.to(run.device), [source.n_inputs for source in sources]
 
 
 def load(path: PathLike) -> Any:

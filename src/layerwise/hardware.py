@@ -1,6 +1,7 @@
 """Where to compute, and in which precision."""
 
 import functools
+import os
 
 import torch
 
@@ -13,6 +14,8 @@ BFLOAT16_WORK = 1.5e7
 def choose_device(name: str | torch.device) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ and torch.cuda.is_available():
+        name = f"cuda:{int(os.environ['LOCAL_RANK']) % torch.cuda.device_count()}"
     kind = str(name).partition(":")[0]
     if kind not in ("cpu", "cuda"):
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {name!r}.")

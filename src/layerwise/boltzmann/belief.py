@@ -72,16 +72,17 @@ class Top(nn.Module):
         values = values.flatten(1)
         if not self.n_labels:
             return self.machine(values)
-        values = torch.cat([values, self.label_scores(values).softmax(1)], dim=1)
         # In float32, rows of an odd width round differently with their place in the batch.
+        values = torch.cat([values, self.label_scores(values.double()).softmax(1)], dim=1)
         parts = (self.machine.scaled(values), self.machine.weight, self.machine.hidden_bias)
         return functional.linear(*(part.double() for part in parts)).sigmoid().float()
 
     def label_scores(self, values: Tensor) -> Tensor:
         """How much each label lowers the free energy, from that with every label unit off."""
         machine, unlabelled = self.machine, functional.pad(values.flatten(1), (0, self.n_labels))
-        inputs = functional.linear(machine.scaled(unlabelled), machine.weight, machine.hidden_bias)
-        on, off = inputs.float().sigmoid(), inputs.float().neg().sigmoid()
+        weights = (part.to(values.dtype) for part in (machine.weight, machine.hidden_bias))
+        inputs = functional.linear(machine.scaled(unlabelled), *weights).to(values.dtype)
+        on, off = inputs.sigmoid(), inputs.neg().sigmoid()
         # A label multiplies each hidden unit's odds: a third the cost of a softplus for each.
         factors = machine.weight.T[self.n_features :].contiguous().exp()
         gains = [torch.addcmul(off, on, factor).log_().sum(1) for factor in factors]

@@ -10,6 +10,7 @@ from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
 from layerwise.training.device import lowered, outer_sum, product_back
 from layerwise.training.objective import Objective
+from layerwise.training.ranks import current
 
 _REVIEW_STEPS = 8
 _FILL_STEPS = 3
@@ -53,7 +54,7 @@ class Contrastive(Objective):
             self.register_buffer("chains", first_rows.clone())
             self.register_buffer("visible_centre", machine.scaled(means) * self.centered)
             self.register_buffer("hidden_centre", machine(first_rows).mean(0) * self.centered)
-            self.register_buffer("strongest", machine.weight[0, machine.visible.real])
+            self.register_buffer("strongest", machine.weight[0] * machine.visible.real)
 
     @torch.no_grad()
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
@@ -93,6 +94,7 @@ class Contrastive(Objective):
             self._gap = (energy - machine.hidden.log_partition(inputs).sum(1)) @ shares
             if self.centered:
                 activity = machine.hidden.mean(inputs[:n_data]).mean(0)
+                (ranks := current()).add_up([activity], 1 / ranks.size)  # It moves the biases.
                 self.hidden_centre.lerp_(activity, _CENTRE_DRIFT)
                 self._shifts = self._bias_shifts()
 
@@ -132,12 +134,14 @@ class Contrastive(Objective):
     def _keep_normalisable(self) -> None:
         """Unbounded units on both sides feed each other without end once their gain passes 1."""
         machine, real = self.machine, self.machine.visible.real
-        coupling = machine.weight[:, real] * (-machine.log_variance[real] / 2).exp()
+        coupling = machine.weight * (real * (-machine.log_variance / 2).exp())
         direction = self.strongest
         for _ in range(2):
             direction = torch.nn.functional.normalize((coupling @ direction) @ coupling, dim=0)
         self.strongest = direction
-        machine.weight[:, real] *= (_MOST_GAIN / (coupling @ direction).norm()).clamp(max=1)
+        machine.weight.mul_(
+            (_MOST_GAIN / (coupling @ direction).norm()).clamp(max=1).where(real, 1)
+        )
 
 
 def _review_next(rule: Contrastive, _: object) -> None:

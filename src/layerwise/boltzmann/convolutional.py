@@ -67,6 +67,8 @@ class ConvMachine(nn.Module):
         self.visible_bias = nn.Parameter(torch.zeros_like(self.whitening.centre))
         self.log_variance = nn.Parameter(torch.zeros_like(self.whitening.centre))
         self.register_buffer("gaussian", torch.tensor(False))
+        self.is_gaussian = False  # The same, where asking does not wait for a GPU.
+        self.register_load_state_dict_post_hook(_note_units)
 
     def forward(self, values: Tensor) -> Tensor:
         return self.pool_input(self.detector_input(self.units(values))).sigmoid().movedim(-1, 1)
@@ -74,6 +76,7 @@ class ConvMachine(nn.Module):
     @torch.no_grad()
     def start_from(self, values: Tensor, gaussian: bool, activity: float | None) -> None:
         self.gaussian.fill_(gaussian)
+        self.is_gaussian = gaussian
         if gaussian:
             self.whitening.learn(values)
         else:
@@ -84,10 +87,10 @@ class ConvMachine(nn.Module):
         cast(Tensor, self.convolution.bias).fill_(math.log(odds))
 
     def units(self, data: Tensor) -> Tensor:
-        return self.whitening(data.float()) if self.gaussian else data
+        return self.whitening(data.float()) if self.is_gaussian else data
 
     def data(self, units: Tensor) -> Tensor:
-        return self.whitening.inverse(units) if self.gaussian else units
+        return self.whitening.inverse(units) if self.is_gaussian else units
 
     def detector_input(self, values: Tensor) -> Tensor:
         """In the layout of `Blocks`."""
@@ -109,13 +112,13 @@ class ConvMachine(nn.Module):
     def visible_mean(self, detectors: Tensor) -> Tensor:
         maps = self.blocks.join(detectors)
         above = self.window.transposed(maps, self.convolution.weight).float()
-        if not self.gaussian:
+        if not self.is_gaussian:
             return (above + self.visible_bias).sigmoid()
         return self.visible_bias + above * self.log_variance.exp()
 
     def sample_visible(self, detectors: Tensor) -> Tensor:
         means = self.visible_mean(detectors)
-        if not self.gaussian:
+        if not self.is_gaussian:
             return coin_flips(means)
         return means + torch.randn_like(means) * (self.log_variance / 2).exp()
 
@@ -135,10 +138,14 @@ class ConvMachine(nn.Module):
         return self.visible_energy(values) - hidden.flatten(1).sum(1)
 
     def visible_energy(self, values: Tensor) -> Tensor:
-        if not self.gaussian:
+        if not self.is_gaussian:
             return -(values * self.visible_bias).flatten(1).sum(1)
         squares = (values - self.visible_bias).square() / self.log_variance.exp()
         return squares.flatten(1).sum(1) / 2
+
+
+def _note_units(machine: ConvMachine, _: object) -> None:
+    machine.is_gaussian = bool(machine.gaussian)
 
 
 class ConvContrastive(Objective):

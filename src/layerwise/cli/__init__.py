@@ -38,8 +38,9 @@ from layerwise.cli.options import (
     Type,
     Unlabeled,
     Window,
+    is_first_rank,
 )
-from layerwise.errors import DivergenceError, ExportError, InputError
+from layerwise.errors import DivergenceError, ExportError, InputError, RankError
 
 app = typer.Typer(
     help="A good model from much data and few labels. Start with: layerwise demo",
@@ -352,13 +353,17 @@ def sample(
 
 def main() -> None:
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-        print(f"Warning: {message}", file=sys.stderr)
+        if is_first_rank():
+            print(f"Warning: {message}", file=sys.stderr)
+
+    if not is_first_rank() and sys.argv[1:2] != ["train"]:
+        return  # Only training is shared.
 
     with warnings.catch_warnings():
         warnings.showwarning = show_warning
         try:
             app(prog_name="layerwise")
-        except (InputError, DivergenceError, ExportError) as error:
+        except (InputError, DivergenceError, ExportError, RankError) as error:
             sys.exit(f"Error: {error}")
         except MemoryError as error:
             sys.exit(f"Error: The memory ran out ({error}).")

@@ -17,8 +17,9 @@ from layerwise import records, storage
 from layerwise.cli.files import tell
 from layerwise.cli.request import Prepared, Request
 from layerwise.data.typed import split_sheet_name
-from layerwise.errors import InputError, ModelFileError, listing
+from layerwise.errors import InputError, ModelFileError, RankError, listing
 from layerwise.training.journal import Interrupted, Journal
+from layerwise.training.ranks import Ranks
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -47,28 +48,33 @@ class Checkpoint:
         handlers = {number: signal.signal(number, stop) for number in _SIGNALS if is_main}
         try:
             yield
-        except Interrupted:
+        except (Interrupted, RankError) as error:
             for number in handlers:  # Another must not cut the saving short.
                 signal.signal(number, signal.SIG_IGN)
-            tell(f"Stopped. {self._left_behind()}")
-            sys.exit(128 + received[0])
+            tell(f"{str(error) or 'Stopped.'} {self._left_behind()}")
+            sys.exit(128 + received[0] if received else 1)
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
 
     def begin(self, resume: bool, job: Prepared) -> Journal:
         inputs = [path for path in self.request.inputs if path != self.request.test]
-        self.data, state = _checksum(inputs, job), None
+        self.data, ranks = _checksum(inputs, job), Ranks.joined()
+        state = ranks.first(lambda: self._earlier(resume))
+        self.journal = Journal((lambda _: None) if ranks.rank else self._write, state)
+        return self.journal
+
+    def _earlier(self, resume: bool) -> Any:
         if resume and self.path.exists():
             state = self._read()
             tell(f"Resuming from {self.path}")
-        elif resume:
+            return state
+        if resume:
             tell(f"There is no checkpoint {self.path}, so training starts from the beginning")
         elif self.path.exists():
             aside = self.path.replace(self.path.with_suffix(".old-checkpoint"))
             tell(f"Without --resume, training starts afresh; the old checkpoint is now {aside}")
-        self.journal = Journal(self._write, state)
-        return self.journal
+        return None
 
     def end(self) -> None:
         """The model is saved."""

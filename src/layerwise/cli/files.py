@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from layerwise.cli.options import is_first_rank
 from layerwise.data.readers import Data, Options, read_data, read_in_parts
 from layerwise.data.typed import split_sheet_name
 from layerwise.errors import InputError, check_choice, warn
@@ -23,7 +24,8 @@ _NUMBER = re.compile(r"\s*[-+]?[\d.,]+(?:[eE][-+]?\d+)?\s*")
 
 
 def tell(message: str) -> None:
-    print(message, file=sys.stderr)
+    if is_first_rank():
+        print(message, file=sys.stderr)
 
 
 @contextmanager

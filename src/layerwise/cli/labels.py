@@ -87,13 +87,11 @@ def _rows_named(given: pd.DataFrame, data: Data, folder: Path) -> np.ndarray:
     if rows.isna().any():
         line = rows.index[rows.isna()][0]
         raise InputError(
-            f"Line {line} is for {key} {cells(given, key)[line]!r}, which the data lacks or repeats."
+            f"Line {line} is for {key} {cells(given, key)[line]!r}, which is no single row."
         )
     for name in [] if data.key else shared:
         if _differ(cells(own, name).iloc[rows], cells(given, name)).mean() > 0.2:
-            raise InputError(
-                f"Its rows no longer match the data's in column {name!r}: one has changed."
-            )
+            raise InputError(f"Its rows no longer match the data's, in column {name!r}.")
     return rows.to_numpy(int)
 
 

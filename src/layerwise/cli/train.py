@@ -12,6 +12,7 @@ from layerwise.cli.checkpoint import Checkpoint
 from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import comparison_table, show, show_scores
 from layerwise.cli.files import about, check_output, tell
+from layerwise.cli.options import is_first_rank
 from layerwise.cli.reporting import Report, page_beside
 from layerwise.cli.request import Prepared, Request, prepare
 from layerwise.data.readers import Data
@@ -29,7 +30,7 @@ def run(
     outputs = [out, checkpoint.path, *[page_beside(out)] * report]
     if outputs.count(out) > 1:
         raise InputError(f"The report would take the place of {out}: end it in .safetensors.")
-    for path in outputs:
+    for path in outputs if is_first_rank() else ():
         check_output(path, request.inputs)
     with checkpoint.guarding(), _keeping_warnings() as warned:
         job = prepare(request)
@@ -37,6 +38,8 @@ def run(
         model = _model(request, job, unroll)
         with checkpoint.begin(resume, job).offered(), about(request.data, request.unlabeled):
             trial = _fit(model, job)
+        if not is_first_rank():
+            return
         _save(model, job.data, out)
         checkpoint.end()
         page = Report(model, job.data, request.data, out, report_data, warned)

@@ -2,7 +2,6 @@
 
 import json
 import math
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +30,14 @@ def predict(job: Job, proba: bool, per_window: bool) -> None:
         raise InputError(f"--proba is for classes, but {job.model} predicts {answer}.")
     if per_window and isinstance(model, DBN | Seq2Seq):
         raise InputError(f"A {type(model).__name__} does not cut its input into windows.")
-    parts = results_for(model, job, partial(_predictions, model, proba, per_window))
+
+    def answers(X: Any) -> pd.DataFrame:
+        if per_window or not isinstance(model, Classifier):
+            return _predictions(model, proba, per_window, X)
+        parts = (_predictions(model, proba, False, part) for part in model._in_parts(X))
+        return pd.concat(parts, ignore_index=True)
+
+    parts = results_for(model, job, answers)
     write_csv((keyed(results, data, job.keep) for data, results in parts), job.out)
 
 

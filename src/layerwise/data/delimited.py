@@ -3,8 +3,6 @@
 import csv
 from pathlib import Path
 
-import clevercsv
-
 from layerwise.data.decoding import open_text
 from layerwise.data.typed import Rows
 from layerwise.errors import InputError
@@ -17,9 +15,18 @@ def delimited_rows(path: Path, encoding: str | None) -> tuple[str, str, Rows]:
     with open_text(path, encoding) as (file, found):
         lines = file.read(_SNIFFED_CHARACTERS).splitlines()[:_SNIFFED_LINES]
     prefix = "\n".join(line for line in lines if line.strip())
-    dialect = clevercsv.Sniffer().sniff(prefix, delimiters=",;\t") if prefix else None
-    delimiter = (dialect and dialect.delimiter) or ("\t" if path.suffix.lower() == ".tsv" else ",")
+    delimiter = _delimiter(prefix) or ("\t" if path.suffix.lower() == ".tsv" else ",")
     return f"{found}, separated by {delimiter!r}", delimiter, _rows(path, encoding, delimiter)
+
+
+def _delimiter(prefix: str) -> str | None:
+    marks, lines = [mark for mark in ",;\t" if mark in prefix], prefix.split("\n")
+    if len(marks) == 1 and len({line.count(marks[0]) for line in lines}) == 1:
+        return marks[0]
+    import clevercsv  # It takes longer to import than a small file takes to answer.
+
+    dialect = clevercsv.Sniffer().sniff(prefix, delimiters=",;\t") if marks else None
+    return dialect.delimiter if dialect else None
 
 
 def _rows(path: Path, encoding: str | None, delimiter: str) -> Rows:

@@ -30,18 +30,19 @@ def read_folder(
             notes.append(f"The folder {label!r} is read as unlabelled, not as a class")
             label = None
         found += [(path, label) for path in _files(entry, seen)]
+    kinds = [kind_of_file(path) for path, _ in found]
     if kind not in SUFFIXES:
         # A folder of pictures may keep measurements or a caption beside each.
-        counts = Counter(kind_of_file(path) for path, _ in found)
+        counts = Counter(kinds)
         kind = max(
             SUFFIXES, key=lambda name: counts[name] * (1 if name in ("series", "text") else 2)
         )
-    paths = [path for path, _ in found if kind_of_file(path) == kind]
-    labels = [label for path, label in found if kind_of_file(path) == kind]
+    paths = [path for (path, _), own in zip(found, kinds, strict=True) if own == kind]
+    labels = [label for (_, label), own in zip(found, kinds, strict=True) if own == kind]
     others = Counter(
         Path(path).suffix.lower() or "no extension"
-        for path, _ in found
-        if kind_of_file(path) != kind
+        for (path, _), own in zip(found, kinds, strict=True)
+        if own != kind
     )
     if len(classes := set(labels) - {None}) > 1 and {str(c).lower() for c in classes} <= _SPLITS:
         raise InputError(

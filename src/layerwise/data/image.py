@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, final
 
 import numpy as np
@@ -56,7 +57,7 @@ class ImageEncoder(Encoder):
         Spec.of(*shape)  # Refuses a size that is beyond the limit.
         return cls(shape, dtype, low, high, given)
 
-    @property
+    @cached_property
     def spec(self) -> Spec:
         return Spec.of(
             *self.shape,
@@ -89,7 +90,9 @@ class ImageEncoder(Encoder):
                 )
 
             def stored(item: Any) -> np.ndarray:
-                return self._stored(_pixels(item, size).values[None], item)
+                values = _pixels(item, size).values[None]
+                is_ready = values.shape[1:] == self.shape and values.dtype == self.dtype == "uint8"
+                return values if is_ready else self._stored(values, item)
 
             parts = (np.concatenate(each(part, stored)) for part in slices(data, self.spec.size))
         return TensorSource(torch.from_numpy(spooled(parts)), low=low, gain=gain)

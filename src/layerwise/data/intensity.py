@@ -28,6 +28,8 @@ def intensity_range(images: list[np.ndarray]) -> tuple[float, float]:
 
 def check_scale(sample: np.ndarray, low: float, high: float, noun: str, is_bounded: bool) -> None:
     """Catch values that were divided by 255 for training or for prediction, but not for both."""
+    if is_bounded and sample.dtype.kind != "f":
+        return
     sample = sample[np.isfinite(sample)]
     if not sample.size or sample.min() < 0 or low < 0:
         return

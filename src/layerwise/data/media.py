@@ -28,7 +28,7 @@ class UnreadableFile(InputError):
 
 
 def is_path(value: object) -> bool:
-    return isinstance(value, str | os.PathLike)
+    return isinstance(value, (str, os.PathLike))
 
 
 def kind_of_file(value: Any) -> str | None:
@@ -50,14 +50,13 @@ def spaced(items: Sequence[Any], most: int) -> list[Any]:
     return [items[i * (len(items) - 1) // max(1, count - 1)] for i in range(count)]
 
 
-def unreadable(paths: Sequence[Any], read: Callable[[Any], Any]) -> dict[int, str]:
-    """The position of each file that cannot be read, with the reason."""
+def tried(paths: Sequence[Any], read: Callable[[Any], Any]) -> list[Any]:
+    """What `read` gives for each file, or else the error that says why it cannot be read."""
 
-    def problem(path: Any) -> str | None:
+    def attempt(path: Any) -> Any:
         try:
-            read(path)
+            return read(path)
         except UnreadableFile as error:
-            return str(error)
-        return None
+            return error
 
-    return {i: reason for i, reason in enumerate(each(paths, problem)) if reason is not None}
+    return each(paths, attempt)

@@ -1,6 +1,7 @@
 """Numbers as files write them: decimal commas, thousands separators, currency and percent signs."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def plain_numbers(
     frame = frame.copy(deep=False)
     for name, (marks, unclear) in numeric.items():
         mark = decimal or (next(iter(marks)) if len(marks) == 1 else in_file)
-        if not (decimal or marks) and delimiter in (",", "") and "," not in unclear:
+        if not (decimal or marks) and delimiter == "," and "," not in unclear:
             mark = "."  # Among commas, a quoted "1,2" elsewhere is as likely a list as a number.
         if unclear and not mark and (delimiter == ";" or (delimiter == "\t" and "," in unclear)):
             raise InputError(
@@ -83,7 +84,11 @@ def _survey(words: np.ndarray) -> _Evidence | None:
 
 
 def _bare(word: str) -> str:
-    word = _SIGNS.sub("", word).strip().replace("\u2212", "-")
+    word = (
+        _SIGNS.sub("", word if word.isascii() else unicodedata.normalize("NFKC", word))
+        .strip()
+        .replace("\u2212", "-")
+    )
     return f"-{word[1:-1]}" if word[:1] + word[-1:] == "()" else word
 
 

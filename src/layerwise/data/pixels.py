@@ -1,9 +1,10 @@
 """One image file to pixels, `(channels, height, width)`, with nothing lost on the way."""
 
-from pathlib import Path
+import os
 from typing import NamedTuple
 
 import numpy as np
+import simplejpeg
 import tifffile
 from PIL import Image, ImageOps
 
@@ -12,6 +13,7 @@ from layerwise.files import PathLike
 from layerwise.limits import MOST_PIXEL_VALUES, check_limit, check_memory
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "PPM", "TIFF")
+_SMALL_BYTES, _SMALL_PIXELS = 2**15, 2**16
 
 
 class Pixels(NamedTuple):
@@ -19,10 +21,20 @@ class Pixels(NamedTuple):
     full_size: tuple[int, int]  # Height and width in the file; `values` may be smaller.
 
 
+class Decoded(str):
+    """The path of a small image, with the pixels that were read when it was checked."""
+
+    pixels: Pixels
+
+
 def read_pixels(path: PathLike, at_least: int) -> Pixels:
     """A JPEG is decoded at a fraction of its size if that leaves `at_least` pixels a side."""
+    if isinstance(path, Decoded):
+        return path.pixels
     try:
-        if Path(path).suffix.lower() in TIFF_SUFFIXES and (values := _scientific(path)) is not None:
+        name = os.fspath(path).lower()
+        values = _scientific(path) if name.endswith(TIFF_SUFFIXES) else _small_jpeg(path)
+        if values is not None:
             return Pixels(values, values.shape[1:])
         with Image.open(path, formats=_FORMATS) as file:
             full_side = max(file.size)
@@ -37,6 +49,21 @@ def read_pixels(path: PathLike, at_least: int) -> Pixels:
         raise UnreadableFile(
             f"{path} cannot be read as an image ({str(reason).rstrip('.')})."
         ) from error
+
+
+def _small_jpeg(path: PathLike) -> np.ndarray | None:
+    """Pillow spends far longer on a small file's headers than on its pixels."""
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (quicker)
+        data = file.read(_SMALL_BYTES)
+    if len(data) == _SMALL_BYTES or not data.startswith(b"\xff\xd8") or b"Exif" in data:
+        return None
+    try:
+        height, width, space, _ = simplejpeg.decode_jpeg_header(data)
+        if space not in ("Gray", "YCbCr") or height * width > _SMALL_PIXELS:
+            return None
+        return simplejpeg.decode_jpeg(data, "GRAY" if space == "Gray" else "RGB").transpose(2, 0, 1)
+    except ValueError:
+        return None
 
 
 def _channels(image: Image.Image) -> np.ndarray:

@@ -17,13 +17,13 @@ from layerwise.data.arrays import is_array_file, read_arrays
 from layerwise.data.cells import BLANK_LABELS, word
 from layerwise.data.decoding import read_lines, read_text
 from layerwise.data.folder import read_folder
-from layerwise.data.media import kind_of_file, unreadable
+from layerwise.data.media import UnreadableFile, kind_of_file, spaced, tried
 from layerwise.data.notation import plain_numbers
-from layerwise.data.pixels import read_pixels
+from layerwise.data.pixels import Decoded, read_pixels
 from layerwise.data.recordings import read_recording
 from layerwise.data.sheets import Sheet, has_units, read_sheet, sheets, starts_with_header
 from layerwise.data.sound import read_sound
-from layerwise.data.spool import slices
+from layerwise.data.spool import MOST_HELD_BYTES, slices
 from layerwise.data.table import find_column
 from layerwise.data.typed import HEADED_SUFFIXES
 from layerwise.errors import InputError, listing
@@ -175,28 +175,34 @@ def _opened(path: Path, options: Options, whole: bool) -> Iterator[Data]:
 
 def _checked(data: Data, options: Options) -> Data:
     """Without the files that cannot be read."""
-    if isinstance(data.X, list):
-        kind = Counter(map(kind_of_file, data.X)).most_common()[0][0] or "image"
-        data.unreadable = unreadable(data.X, partial(_try_reading, kind, options))
-        data.X = [data.X[row] for row in data.readable]
-        if kind == "text":
-            data.X = pd.Series(
-                [read_text(Path(p), options.dialect.encoding) for p in data.X], dtype=object
-            )
-        data.y = None if data.y is None else data.y.iloc[data.readable]
-        data.numeric_y = None if data.numeric_y is None else data.numeric_y.iloc[data.readable]
+    if not (paths := data.files):
+        return data
+    kind = Counter(map(kind_of_file, spaced(paths, 200))).most_common()[0][0] or "image"
+    found = tried(paths, partial(_opening, kind, options, MOST_HELD_BYTES // len(paths)))
+    data.unreadable = {
+        row: str(it) for row, it in enumerate(found) if isinstance(it, UnreadableFile)
+    }
+    readable = data.readable
+    data.X = [found[row] for row in readable.tolist()]
+    data.X = pd.Series(data.X, dtype=object) if kind == "text" else data.X
+    data.y = None if data.y is None else data.y.iloc[readable]
+    data.numeric_y = None if data.numeric_y is None else data.numeric_y.iloc[readable]
     return data
 
 
-def _try_reading(kind: str, options: Options, path: Any) -> None:
+def _opening(kind: str, options: Options, room: int, path: str) -> str:
+    """What stands for the file from here on: its path, or its text."""
+    if kind == "text":
+        return read_text(Path(path), options.dialect.encoding)
     if kind == "series":
         read_recording(path).select(options.channels)
-    elif kind == "text":
-        read_text(Path(path), options.dialect.encoding)
     elif kind == "audio":
         read_sound(path)
-    else:
-        read_pixels(path, 1)
+    elif (pixels := read_pixels(path, 1)).values.shape[
+        1:
+    ] == pixels.full_size and pixels.values.nbytes <= room:
+        (path := Decoded(path)).pixels = pixels
+    return path
 
 
 def _has_a_text_a_line(path: Path, options: Options) -> bool:

@@ -233,7 +233,10 @@ class TableEncoder(Encoder):
 
 
 def as_table(data: Any) -> Table:
-    if not isinstance(data, pd.DataFrame):
+    is_plain = (
+        type(data) is np.ndarray and data.ndim == 2 and data.dtype.kind in "iuf" and data.size
+    )
+    if not (is_plain or isinstance(data, pd.DataFrame)):
         is_text = not sparse.issparse(data) and np.asarray(data).dtype.kind in "OSU"
         try:
             dtype = object if is_text else "numeric"

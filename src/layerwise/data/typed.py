@@ -3,6 +3,7 @@
 import datetime
 import json
 import math
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -129,7 +130,8 @@ def _text(value: Any) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, float):
-        return repr(value).removesuffix(".0")
+        # With three decimals, it could be taken for thousands.
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", repr(value).removesuffix(".0"))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     if isinstance(value, datetime.timedelta):

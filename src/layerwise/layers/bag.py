@@ -85,7 +85,7 @@ class BagModule(Costed):
 
         # About 1 + log(count), at a term's first place.
         counts = 1 + 0.7 * sum(comes_again(after).float() for after in (1, 3, 7))
-        # Over its known terms' own norm, a new text would seem stronger than those of training.
+        # By its known terms' norm, a new text would outweigh one from training.
         return places, is_first(terms) * counts * self.rarity[places] / lengths_of(values)[
             :, None
         ] ** 0.5

@@ -88,7 +88,7 @@ class UnsupervisedLayer(Layer, Model):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the rows of `X`. `y` is ignored."""
-        with Run(self.random_state, self.device, verbose=self.verbose) as run:
+        with Run.of_fit(self) as run:
             encoder, source, network = self._start([X], run)
             with run.stage("pre-train", self.title) as stage:
                 self.learn(network[0], source, encoder.spec, stage)

@@ -8,6 +8,7 @@ from torch.nn import functional
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
 from layerwise.records import saved
+from layerwise.training.device import prefers_convolution, product
 from layerwise.training.noise import dropout
 
 _GATE_SPEED = 3.0
@@ -50,7 +51,10 @@ class MemberLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(members * outputs))
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.baddbmm(self.bias.view(len(self.weight), 1, -1), values, self.weight)
+        biases = self.bias.view(len(self.weight), 1, -1)
+        if self.training or not prefers_convolution(values[0], self.weight[0].numel()):
+            return torch.baddbmm(biases, values, self.weight)
+        return torch.stack(list(map(product, values, self.weight.mT, biases[:, 0])))
 
 
 class Members(nn.Module):

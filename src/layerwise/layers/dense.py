@@ -13,7 +13,7 @@ from layerwise.training.steps import Flat
 
 class Linear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
-        return product(input, self.weight, self.bias) if self.training else super().forward(input)
+        return product(input, self.weight, self.bias)
 
 
 @saved

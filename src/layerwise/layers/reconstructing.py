@@ -9,7 +9,7 @@ from torch import Tensor
 
 from layerwise.data.kinds import for_kind
 from layerwise.data.source import Batch
-from layerwise.estimator import Model
+from layerwise.estimator import FEW_ROWS, Model
 from layerwise.training.device import device_of
 from layerwise.training.inference import by_recording, chunk_rows
 from layerwise.training.visible import Visible
@@ -34,7 +34,8 @@ class Reconstructing(Model):
         value in a column that was constant, adds 10. A row with no value at all gets NaN.
         """
         source, rows = self._encode(X)
-        batches = map(source.take, self._padded(rows).split(chunk_rows(self.encoder_.spec)))
+        size = 1 if len(rows) <= FEW_ROWS else chunk_rows(self.encoder_.spec)
+        batches = map(source.take, rows.split(size))
         visible = Visible(self.encoder_.spec).to(device_of(self.network_))
 
         @torch.no_grad()
@@ -46,7 +47,7 @@ class Reconstructing(Model):
                 else errors.masked_fill(batch.blanks.all(1), torch.nan)
             )
 
-        by_window = torch.cat(list(map(error_of, batches)))[: len(rows)]
+        by_window = torch.cat(list(map(error_of, batches)))
         errors = by_recording(by_window, source.recordings).double().numpy(force=True)
         novel = sum(self.encoder_.novelties(for_kind(X, self.encoder_.kind)).values())
         return np.where(novel, np.nan_to_num(errors) + _NOVELTY * novel, errors)

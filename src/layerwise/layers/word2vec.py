@@ -121,7 +121,7 @@ class Word2Vec(UnsupervisedLayer):
         if isinstance(X, Sized) and not is_path(X) and len(X):
             reader = TextEncoder.reader([X := for_kind(X, "text")], Reading())
             X = reader.documents(X)
-        with Run(self.random_state, self.device, verbose=self.verbose) as run:
+        with Run.of_fit(self) as run:
             with run.stage("read the text"):
                 corpus = Corpus.read(documents_in(X))
             vocabulary, kept = corpus.vocabulary(self.min_count or corpus.usual_min_count())
@@ -228,6 +228,8 @@ class Word2Vec(UnsupervisedLayer):
         def learn(_: None) -> None:
             vectors = learn_vectors(stream, numbers, np.append(0, counts), recipe, stage)
             module.weight.data.copy_(torch.from_numpy(vectors))
+            # All ranks go on with rank 0's vectors, which its clock may have cut short.
+            stage.run.records[:] = stage.run.ranks.first(lambda: stage.run.records)
 
         stage.run.once(module, learn)
 

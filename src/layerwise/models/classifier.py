@@ -1,11 +1,15 @@
+from collections.abc import Iterator
 from typing import Any, final
 
 import numpy as np
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
+from sklearn.utils import _safe_indexing
 from torch import Tensor
 
+from layerwise.data.kinds import for_kind, row_count
 from layerwise.data.source import Source
+from layerwise.data.spool import slices
 from layerwise.data.targets import Classes
 from layerwise.models.metrics import Predictions
 from layerwise.models.supervised import Supervised
@@ -13,6 +17,7 @@ from layerwise.records import saved
 from layerwise.training.inference import apply, by_recording
 
 _SETTLED_LABELS = 20  # For each class.
+_MANY_CLASSES = 100
 _SKEWED = 3  # The largest class over the smallest.
 
 
@@ -30,8 +35,9 @@ class Classifier(ClassifierMixin, Supervised):
 
     def predict(self, X: Any, *, per_window: bool = False) -> np.ndarray:
         """The likeliest class; under balanced accuracy, the likeliest for its size."""
-        chosen = self._answers(X, per_window)[0]
-        return self.classes_[chosen]
+        parts = (self._outputs(part, per_window) for part in self._in_parts(X))
+        chosen = [self._decide(self.target_, self.estimate_.metric, outputs) for outputs in parts]
+        return self.classes_[np.concatenate(chosen)]
 
     def predict_proba(self, X: Any, *, per_window: bool = False) -> np.ndarray:
         """Calibrated probabilities, in the order of `classes_`."""
@@ -42,6 +48,14 @@ class Classifier(ClassifierMixin, Supervised):
         predictions, rows = self._predictions(X, y)
         weights = None if sample_weight is None else np.asarray(sample_weight)[rows]
         return float(np.average(predictions.truth == predictions.predicted, weights=weights))
+
+    def _in_parts(self, X: Any) -> Iterator[Any]:
+        """So that the scores of very many classes never fill the memory."""
+        if not self.__sklearn_is_fitted__() or self.target_.n_outputs <= _MANY_CLASSES:
+            return iter([X])
+        X = for_kind(X, self.encoder_.kind)
+        spans = slices(range(row_count(X)), self.target_.n_outputs)
+        return (_safe_indexing(X, slice(span.start, span.stop)) for span in spans)
 
     def _answers(self, X: Any, per_window: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each row's class, and the probabilities of all."""
@@ -58,7 +72,8 @@ class Classifier(ClassifierMixin, Supervised):
         return (second / first + 1e-4) ** min(1.0, self.target_.counts.mean() / _SETTLED_LABELS)
 
     def _decide(self, target: Classes, metric: str, outputs: np.ndarray) -> np.ndarray:
-        return (outputs - self._prior_power(metric) * np.log(target.prior)).argmax(1)
+        power = self._prior_power(metric)
+        return (outputs - power * np.log(target.prior) if power else outputs).argmax(1)
 
     def _default_metric(self, target: Classes) -> str:
         is_skewed = target.counts.max() >= _SKEWED * target.counts.min()

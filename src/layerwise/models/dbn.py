@@ -106,7 +106,7 @@ class DBN(Layered, Generative, Reconstructing):
         check_positive("label_weight, unless it is 0,", self.label_weight or None)
         scaling = self._machines(presets.Size(Spec.of(1)))[0].scaling
         reading = Reading(self.kind, self.types, self.size, scaling=scaling, cuts_windows=False)
-        with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
+        with Run.of_fit(self) as run:
             encoder, source, lengths = read([X, X_unlabeled], reading, run)
             target, labels = _labels(y, lengths)
             lines = [*encoder.describe(), *([target.describe()] if target else [])]

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from layerwise.training.device import product
+from layerwise.training.ranks import divided
 
 NEIGHBOURS = 10
 _BLOCK_VALUES = 7 * 2**20
@@ -18,14 +19,14 @@ def nearest(points: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The squared distances to each point's nearest others, and their positions. Exact."""
     halves = points.square().sum(1) / 2
     size = max(64, _BLOCK_VALUES // len(points))
-    closeness, positions = [], []
-    for start in range(0, len(points), size):
+
+    def search(start: int) -> Tensor:
         products = product(points[start : start + size], points, -halves)
         products.diagonal(start).fill_(-torch.inf)
-        best = products.topk(min(count, len(points) - 1))
-        closeness.append(best.values)
-        positions.append(best.indices)
-    return (2 * (halves[:, None] - torch.cat(closeness))).clamp(min=0), torch.cat(positions)
+        return torch.stack([part.double() for part in products.topk(min(count, len(points) - 1))])
+
+    closeness, positions = torch.cat(divided(search, range(0, len(points), size)), dim=1)
+    return (2 * (halves[:, None] - closeness.float())).clamp(min=0), positions.long()
 
 
 class Graph:

@@ -17,13 +17,13 @@ from layerwise.training.device import device_of
 from layerwise.training.inference import chunk_rows
 from layerwise.training.run import Run
 
-_MOST_ROWS = 256
+_MOST_ROWS = 60  # For more, large dense layers would run, and be shown, as convolutions.
 
 
 def flow_graph(model: Model, X: Any = None, y: Any = None) -> FlowGraph:
     """The operations that the network really runs, with their shapes and parameter counts.
 
-    Given `X`, each node also gets the size of its values and of its gradient, over up to 256 rows.
+    Given `X`, each node also gets the size of its values and of its gradient, over up to 60 rows.
     That is the gradient of the loss on `y`, or with no labels of a random direction of the output.
     """
     if not isinstance(model, Model):

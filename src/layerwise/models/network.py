@@ -24,11 +24,7 @@ class Output(nn.Linear):
         self.flat = Flat(ragged)
 
     def forward(self, input: Tensor) -> Tensor:
-        if self.training:
-            return super().forward(self.flat(input))
-        # In float32 this long sum rounds differently with a row's position in the batch.
-        weight, bias = self.weight.double(), self.bias.double()
-        return nn.functional.linear(self.flat(input).double(), weight, bias).float()
+        return super().forward(self.flat(input))
 
     @torch.no_grad()
     def rescale(self, factor: float, offset: Tensor) -> None:

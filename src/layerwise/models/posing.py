@@ -48,6 +48,7 @@ def pose(
             "with one. To learn features with no labels, use Stack."
         )
     target = target_type.learn(labels)
+    run.ranks.check_alike((len(rows), target.describe()), "their labels")
     if groups is None:
         groups = encoder.groups(for_kind(parts[0], encoder.kind))
     numbers = None if groups is None else numbered_groups(groups, lengths[0], rows, source, run)

@@ -128,7 +128,7 @@ class Seq2Seq(Layered):
             and all(isinstance(w, str) for w in X[0])
         )
         plan, X = Plan.of(self.layers), plain(X, "text" if is_tokens else self.kind)
-        with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
+        with Run.of_fit(self) as run:
             encoder, source = self._read(X, plan, run)
             check_lengths(source.n_inputs, y)
             if len(rows) < 2:

@@ -92,7 +92,7 @@ class Stack(Layered, Reconstructing):
         reading = plan.reading(self)
         if is_path(X) and (reading.text == "always" or kind_of_file(X) == "text"):
             X = documents_in(X)
-        with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
+        with Run.of_fit(self) as run:
             encoder, source, _ = read([X, X_unlabeled], reading, run)
             for line in [
                 f"Read {source.n_inputs:,} rows of {encoder.kind} data",

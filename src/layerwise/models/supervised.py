@@ -168,7 +168,7 @@ class Supervised(Layered):
         self, X: Any, y: Any, X_unlabeled: Any = None, groups: Any = None, hint: str = ""
     ) -> Trial:
         settings, has_classes = self._settings(), self._target_type is Classes
-        with Run(self.random_state, self.device, self.time_limit, self.verbose) as run:
+        with Run.of_fit(self) as run:
             encoder, target, problem = self._pose(X, y, X_unlabeled, groups, run, hint)
             fitted = fit_network(problem, Plan.of(self.layers), settings, run)
             sample = problem.labeled[run.rows(len(problem.labeled), 64)]
@@ -276,8 +276,7 @@ class Supervised(Layered):
         return encoder.windows(for_kind(X, encoder.kind))
 
     def _outputs(self, X: Any, per_window: bool = False) -> np.ndarray:
-        check_is_fitted(self)
-        return self._apply(X, self.network_, per_window)
+        return self._apply(X, per_window=per_window)
 
     def _predictions(self, X: Any, y: Any) -> tuple[Predictions, np.ndarray]:
         """For the rows that have a label, and their positions."""

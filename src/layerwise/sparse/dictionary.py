@@ -11,6 +11,7 @@ from layerwise.data.source import Batch
 from layerwise.sparse.lasso import lasso
 from layerwise.training.kernels import kernel
 from layerwise.training.objective import Objective
+from layerwise.training.ranks import current
 
 _IDLE_SIGNALS_PER_ATOM = 16
 _MOST_KEPT = 0.93
@@ -43,6 +44,7 @@ class DictionaryRule(Objective):
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
         signals = self.signals(batch.values)
         codes = lasso(signals, self.atoms, self.alpha, self.positive)
+        signals, codes = map(current().gathered, (signals, codes))
         self.steps += 1
         residuals = signals.clone()
         # Older sums fade, since the codes of earlier dictionaries mislead.

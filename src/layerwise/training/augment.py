@@ -1,6 +1,8 @@
 """Random changes to whole batches of images and volumes, and which changes each kind has."""
 
+import functools
 from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -66,30 +68,37 @@ def _move(images: Tensor, shift: bool, warp: bool) -> Tensor:
     _, _, height, width = images.shape
     aspect = height / width
     stretch, shear = _STRETCH * warp, _SHEAR * warp * min(aspect, 1 / aspect)
-    ranges = images.new_tensor(
-        [[stretch, shear * aspect, _SHIFT * shift], [shear / aspect, stretch, _SHIFT * shift]]
-    )
+    ranges = (stretch, shear * aspect, _SHIFT * shift), (shear / aspect, stretch, _SHIFT * shift)
     # Whole-pixel shifts keep the fine texture that interpolation would blur.
     return _affine(images, ranges, "bilinear" if warp else "nearest")
 
 
 def _nudge(images: Tensor) -> Tensor:
     """So slight, and so sharp, that the result is as likely an image as the original."""
-    return _affine(images, images.new_tensor(_NUDGE), "bicubic").clamp(images.min(), images.max())
+    return _affine(images, _NUDGE, "bicubic").clamp(images.min(), images.max())
 
 
-def _affine(images: Tensor, ranges: Tensor, mode: str) -> Tensor:
+def _affine(images: Tensor, ranges: tuple[Any, ...], mode: str) -> Tensor:
     """Each image under its own map, whose entries lie within these ranges of the identity's."""
-    maps = uniform(images, 2, 3) * ranges + torch.eye(2, 3, device=images.device)
+    maps = uniform(images, 2, 3) * _kept_on(images.device, ranges) + torch.eye(
+        2, 3, device=images.device
+    )
     grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, mode, "border", align_corners=False)
+
+
+@functools.lru_cache(maxsize=16)
+def _kept_on(device: torch.device, values: tuple[Any, ...]) -> Tensor:
+    """Sending them to a GPU at each step would make the host wait for it."""
+    return torch.tensor(values, dtype=torch.float32, device=device)
 
 
 def _shift_volumes(volumes: Tensor) -> Tensor:
     """By whole voxels: sampling a grid in three dimensions takes longer than the step itself."""
     reach = [round(_SHIFT * side / 2) for side in volumes.shape[2:]]
     margins = [n for n in reversed(reach) for _ in range(2)]
-    windows = functional.pad(volumes, margins, value=float(volumes[:, :, 0, 0, 0].median()))
+    background = volumes[:, :, 0, 0, 0].median()
+    windows = functional.pad(volumes - background, margins).add_(background)
     for axis, side in enumerate(volumes.shape[2:], 2):
         windows = windows.unfold(axis, side, 1)
     starts = zip(*(torch.randint(2 * n + 1, (len(volumes),)).tolist() for n in reach), strict=True)

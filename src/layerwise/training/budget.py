@@ -17,7 +17,7 @@ _EFFICIENCY = 0.6  # Of a whole training step, against its convolutions alone.
 def work_left(run: Run) -> float:
     if not run.timed:
         return DEFAULT_WORK
-    speed = run.journal.reading(lambda: multiplications_per_second(run.device))
+    speed = run.reading(lambda: multiplications_per_second(run.device))
     return _EFFICIENCY * speed * max(run.seconds_left, 1e-3)
 
 

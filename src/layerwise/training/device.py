@@ -1,6 +1,7 @@
 """Quick products and layouts, and how much work a network is."""
 
 import functools
+import itertools
 import math
 import time
 from typing import Any
@@ -26,14 +27,14 @@ def lowered(tensor: Tensor) -> Tensor:
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, by the fastest route."""
-    if not _prefers_convolution(rows, weight.numel()):
+    if not prefers_convolution(rows, weight.numel()):
         return nn.functional.linear(rows, weight, bias)
     return _as_rows(nn.functional.conv2d(_as_image(rows), weight[:, :, None, None], bias))
 
 
 def product_back(rows: Tensor, weight: Tensor) -> Tensor:
     """`rows @ weight`."""
-    if not _prefers_convolution(rows, weight.numel()):
+    if not prefers_convolution(rows, weight.numel()):
         return rows @ weight
     return _as_rows(nn.functional.conv_transpose2d(_as_image(rows), weight[:, :, None, None]))
 
@@ -41,16 +42,16 @@ def product_back(rows: Tensor, weight: Tensor) -> Tensor:
 def outer_sum(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`."""
     shape = (left.shape[1], right.shape[1], 1, 1)
-    if not _prefers_convolution(left, math.prod(shape)):
+    if not prefers_convolution(left, math.prod(shape)):
         return left.T @ right
     return conv2d_weight(_as_image(right), shape, _as_image(left)).flatten(1)
 
 
-def _prefers_convolution(rows: Tensor, weights: int) -> bool:
+def prefers_convolution(rows: Tensor, weights: int) -> bool:
     """On AMD processors, the convolution library is twice as fast at large float32 products."""
     is_large = len(rows) >= 64 and len(rows) * weights >= BFLOAT16_WORK
     is_float32 = rows.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return is_large and is_float32 and rows.is_cpu
+    return is_large and is_float32 and rows.is_cpu and not torch.jit.is_tracing()
 
 
 def _as_image(rows: Tensor) -> Tensor:
@@ -104,7 +105,8 @@ def output_shape(module: nn.Module, spec: Spec) -> torch.Size:
 
 
 def device_of(module: nn.Module) -> torch.device:
-    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
+    tensors = itertools.chain(module.parameters(), module.buffers())
+    return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
 @functools.cache

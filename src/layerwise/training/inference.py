@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
 from layerwise.data.spec import Spec
 from layerwise.errors import warn
+from layerwise.training.ranks import divided
 from layerwise.training.run import Run
 from layerwise.training.steps import Flat
 
@@ -33,9 +34,13 @@ def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, sp
     """`function` of these rows, as float32. `spec` describes the source."""
     if spec.ragged and source.lengths is not None:
         chunks = like_lengths(source, rows, _VALUES_A_WORD if spec.words else spec.shape[0])
-        parts = [function(source.take(rows[chunk]).values) for chunk in chunks]
+        parts = divided(lambda chunk: function(source.take(rows[chunk]).values), chunks)
         return torch.cat(parts).float()[torch.cat(chunks).argsort()]
-    return torch.cat([function(chunk).float() for chunk in source.chunks(rows, chunk_rows(spec))])
+    if len(rows) <= (size := chunk_rows(spec)):
+        return function(source.take(rows).values).float()
+    return torch.cat(
+        divided(lambda part: function(source.take(part).values).float(), rows.split(size))
+    )
 
 
 def outputs_of(

@@ -55,7 +55,7 @@ class Journal:
 
     def reading(self, measure: Callable[[], T]) -> T:
         """What `measure` gave at this point of the fit, the first time that it came here."""
-        if self.save is None or self.in_stretch:
+        if self.save is None:
             return measure()
         if not self.is_replaying:
             self.entries.append(measure())

@@ -63,7 +63,7 @@ class _Attempt:
         self.steps = max(1, round(schedule.epochs * self.batches))
         self.autocast = precision(stage.run.device, self.size * objective.work)
         self.optimizer, self.moments = objective.optimizer, list[Tensor]()
-        self.step, self.rate, self.first_loss = 0, 0.0, math.nan
+        self.step, self.rate, self.first_loss, self.agreed = 0, 0.0, math.nan, 0.0
         self.losses: list[Tensor] = []  # Of the epoch so far.
 
     def run(self, saved: Any) -> int | None:
@@ -81,7 +81,7 @@ class _Attempt:
                 stage.run.resume(objective, saved)
                 saved = None
             for rows in batches[len(self.losses) :]:
-                progress = stage.progress((self.step + 0.5) / self.steps)
+                progress = self._progress()
                 if is_over := (progress >= 1 and self.step > 0):
                     break
                 self._take_step(rows, progress)
@@ -93,12 +93,23 @@ class _Attempt:
         objective.optimizer = self.optimizer if self.schedule.open_ended else None
         return None if all(p.detach().sum().isfinite() for p in objective.parameters()) else epoch
 
+    def _progress(self) -> float:
+        """Several ranks go by rank 0's clock, as it stood at their last exchange."""
+        work_done = (self.step + 0.5) / self.steps
+        own = self.stage.progress(work_done)
+        return own if self.stage.run.ranks.size == 1 else max(work_done, self.agreed)
+
     def _take_step(self, rows: Tensor, progress: float) -> None:
-        objective = self.objective
+        objective, run, share = self.objective, self.stage.run, 1.0
+        if run.ranks.size > 1:
+            rows, share = run.ranks.part_of(rows)
+            run.reseed(self.stage.number, self.step, run.ranks.rank)
         with self.autocast:
             loss = objective(self.source.take(rows), rows)
         if loss.requires_grad:
             loss.backward()
+        if run.ranks.size > 1:
+            loss = self._exchange(loss.detach().clone(), share)
         if objective.clips_gradients:
             torch.nn.utils.clip_grad_norm_(objective.parameters(), 1.0)
         if self.optimizer is None:
@@ -111,6 +122,17 @@ class _Attempt:
         objective.after_step(self.rate)
         self.losses.append(loss.detach())
         self.step += 1
+
+    def _exchange(self, loss: Tensor, share: float) -> Tensor:
+        """Sums the gradients, whether autograd or the objective set them, and the loss."""
+        run = self.stage.run
+        clock = loss.new_full(
+            (), 0 if run.ranks.rank else self.stage.share_of_time / share, dtype=torch.float32
+        )
+        gradients = [p.grad for p in self.objective.parameters() if p.grad is not None]
+        run.ranks.add_up([*gradients, loss, clock], share)
+        self.agreed = float(clock) if run.timed else 0.0
+        return loss
 
     def _record(self, epoch: int) -> bool:
         """Returns whether the epoch's loss was sound."""

@@ -19,6 +19,7 @@ from layerwise.errors import InputError, check_choice, check_positive
 from layerwise.hardware import choose_device
 from layerwise.training.device import warm_allocator
 from layerwise.training.journal import Journal, restore, snapshot
+from layerwise.training.ranks import Ranks, on_own_rows
 
 T = TypeVar("T")
 RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -40,16 +41,15 @@ class Run:
         time_limit: float | None = None,
         verbose: bool | str = "auto",
         pretraining: Pretraining | None = None,
+        ranks: Ranks | None = None,
     ) -> None:
-        self.pretraining = pretraining
+        self.pretraining, self.ranks = pretraining, ranks or Ranks()
         self.journal, self._zero = Journal.taken(), time.perf_counter()
         check_positive("time_limit", time_limit)
         check_choice("verbose", verbose, ("auto", True, False, 0, 1))
         self.deadline = time_limit or math.inf
-        self.seed, self.is_seeded = (
-            self.journal.reading(lambda: _seed_from(random_state)),
-            random_state is not None,
-        )
+        seed, self.is_seeded = _seed_from(random_state), random_state is not None
+        self.seed = self.reading(lambda: seed)
         self.device = choose_device(device)
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
@@ -57,6 +57,7 @@ class Run:
         self._console = Console(stderr=True, highlight=False, soft_wrap=True)
         watched = sys.stderr is not None and sys.stderr.isatty()
         self._verbose = (watched or self._console.is_jupyter) if verbose == "auto" else verbose
+        self._verbose = self._verbose and not self.ranks.rank
         self._bar = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -68,10 +69,19 @@ class Run:
         self._shows_bar = self._verbose and watched
         self._exits = ExitStack()
 
+    @classmethod
+    def of_fit(cls, model: Any) -> "Run":
+        """By a model's settings. Under `torchrun`, the ranks share it."""
+        settings = model.random_state, model.device, vars(model).get("time_limit"), model.verbose
+        return cls(*settings, ranks=Ranks.joined())
+
     def __enter__(self) -> "Run":
         gpus = [self.device] if self.device.type == "cuda" else []
         self._exits.enter_context(torch.random.fork_rng(gpus))
         self._exits.enter_context(torch.enable_grad())
+        self._exits.enter_context(self.ranks.working())
+        if gpus:
+            self._exits.enter_context(torch.cuda.device(self.device))
         if self._shows_bar:
             self._exits.enter_context(self._bar)
         self.reseed("start")
@@ -81,10 +91,16 @@ class Run:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
+    def reading(self, measure: Callable[[], T]) -> T:
+        """Something that differs from run to run. All ranks get rank 0's, and so does a replay."""
+        if self.journal.in_stretch:
+            return measure()
+        return self.journal.reading(lambda: self.ranks.first(measure))
+
     def now(self) -> float:
         """Seconds into the fit. A resumed one goes on from its last reading."""
         was_replaying = self.journal.is_replaying
-        seconds = self.journal.reading(lambda: time.perf_counter() - self._zero)
+        seconds = self.reading(lambda: time.perf_counter() - self._zero)
         if was_replaying:
             self._zero = time.perf_counter() - seconds
         return seconds
@@ -145,7 +161,12 @@ class Run:
             return finished[1]
         recorded = len(self.records)
         with self.journal.stretch() as unfinished:
-            outcome = learn(unfinished)
+            self.ranks.equalise(module)
+            with on_own_rows():
+                outcome = learn(unfinished)
+            self.ranks.equalise(module)
+            if self.ranks.size > 1:
+                self.reseed("together", self._stages, len(self.records))
             if self.journal.save:
                 self.journal.finish((self.state(module, recorded), outcome))
         return outcome
@@ -210,9 +231,13 @@ class Stage:
     def elapsed(self) -> float:
         return self.run.now() - self.start
 
+    @property
+    def share_of_time(self) -> float:
+        return self.elapsed / self.seconds if self.seconds else 1.0
+
     def progress(self, work_done: float) -> float:
         """How far along the stage is: by its work, or by the clock if that is further."""
-        progress = max(work_done, self.elapsed / self.seconds if self.seconds else 1.0)
+        progress = max(work_done, self.share_of_time)
         self.show(progress)
         return progress
 

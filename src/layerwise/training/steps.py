@@ -57,7 +57,11 @@ class Flat(nn.Module):
         self.ragged = ragged
 
     def forward(self, values: Tensor) -> Tensor:
-        return over_steps(values) if self.ragged and values.ndim == 3 else values.flatten(1)
+        return flattened(values, self.ragged)
+
+
+def flattened(values: Tensor, ragged: bool) -> Tensor:
+    return over_steps(values) if ragged and values.ndim == 3 else values.flatten(1)
 
 
 def over_steps(values: Tensor, mode: str = "average") -> Tensor:
