@@ -75,7 +75,7 @@ class BagModule(Costed):
         self.register_buffer("weight", torch.zeros(count, outputs))
 
     def entries(self, values: Tensor) -> tuple[Tensor, Tensor]:
-        """The TF-IDF vectors, of about unit length: where each term is in `known`, and its value."""
+        """The TF-IDF vectors, of about unit length: each term's place in `known`, and its value."""
         terms = self.terms(values)
         places = _search(self.known, terms)
         places = places * (self.known[places] == terms)
