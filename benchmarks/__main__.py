@@ -12,6 +12,7 @@ from benchmarks import (
     intervals,
     labelling,
     language,
+    pictures,
     rbm,
     scale,
     sequences,
@@ -77,6 +78,7 @@ BENCHMARKS = {
     "everything": interfaces.everything,
     "dense": step.dense,
     "ranks": step.ranks,
+    "pictures": pictures.draw,
 }
 
 parser = argparse.ArgumentParser(

@@ -23,8 +23,8 @@ def test_code_in_the_docs_runs(code, tmp_path, monkeypatch, capsys):
 def test_links_lead_somewhere(page):
     for link in re.findall(r"\]\(([^):]+)\)", page.read_text("utf-8")):
         name, _, anchor = link.partition("#")
-        headings = re.findall(
-            r"(?m)^#+ (.*)", (page.parent / (name or page.name)).read_text("utf-8")
-        )
+        target = page.parent / (name or page.name)
+        assert target.exists(), link
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else []
         slugs = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
         assert not anchor or anchor in slugs, link
