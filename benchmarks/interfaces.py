@@ -24,8 +24,9 @@ import layerwise as lw
 from benchmarks.data import folder, mnist, table
 from benchmarks.report import Protocol, header, row, seconds, timed
 from layerwise.data.encoder import Reading
+from layerwise.data.inputs import Options
 from layerwise.data.kinds import learn_encoder
-from layerwise.data.readers import Options, read_data
+from layerwise.data.readers import read_data
 
 
 def _least(work: Callable[[], Any], tries: int = 5) -> float:

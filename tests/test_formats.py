@@ -74,7 +74,9 @@ def test_excel_codes_keep_their_zeros_and_errors_are_blank(tmp_path):
         book.active.append(row)
     book.active["A2"].number_format = "000"
     book.save(tmp_path / "b.xlsx")
-    assert sheets.read_sheet(tmp_path / "b.xlsx").frame.to_numpy()[1:].tolist() == [
+    assert sheets.read_sheet(tmp_path / "b.xlsx", sheets.Expected()).frame.to_numpy()[
+        1:
+    ].tolist() == [
         ["007", ""],
         ["12", "0.3"],
     ]
@@ -112,10 +114,72 @@ def test_a_long_file_streams_to_the_same_answers(cli, monkeypatch):
 
     whole = outputs()
     monkeypatch.setattr(sheets, "_CELLS_AT_ONCE", 2000)
-    assert len(list(sheets.sheets(Path("t.csv"), None))) == 5
+    assert len(list(sheets.sheets(Path("t.csv"), sheets.Expected()))) == 5
     in_parts = outputs()
     pd.testing.assert_frame_equal(in_parts[0], whole[0], rtol=1e-4)
     np.testing.assert_allclose(in_parts[1], whole[1], atol=1e-4)
     np.testing.assert_allclose(
         whole[0].prediction, lw.load("model.safetensors").predict(frame), atol=1e-3
     )
+
+
+def answers(cli, text, *options):
+    Path("new.csv").write_text(text)
+    status, out, _ = cli("predict", "model.safetensors", "new.csv", *options)
+    return status or pd.read_csv(io.StringIO(out)).confidence.tolist()
+
+
+def test_a_row_is_read_the_same_alone_as_among_others(cli):
+    rows = [
+        f"{n % 5},5;{['none', 'staff', '5%', '10%'][n % 4]};{n % 7};{'ab'[n % 4 > 1 or n % 7 == 0]}"
+        for n in range(60)
+    ]
+    Path("t.csv").write_text(";\n".join(rows))
+    cli("train", "t.csv", "--target", "column4", "--no-header", "--epochs", 5)
+    new = [";10%;3", "1,5;none;2", ";;1"]
+    assert answers(cli, "\n".join(new), "--no-header")[:2] == [
+        answers(cli, f"{row}\n" * 2)[0] for row in new[:2]
+    ]
+    assert len(answers(cli, "\n".join(new[::-1]))) == 3
+
+
+def test_one_part_settles_the_order_of_all_the_dates(cli, customers, monkeypatch):
+    customers[["joined", "churn"]].to_csv("t.csv", index=False)
+    cli("train", "t.csv", "--target", "churn", "--epochs", 5)
+    monkeypatch.setattr(sheets, "_CELLS_AT_ONCE", 100)
+    unclear = "joined,x\n" + "03/10/2021,1\n" * 500
+    expected = answers(cli, "joined,x\n2021-10-03,1\n")
+    assert answers(cli, unclear + "25/10/2021,1\n")[:500] == pytest.approx(expected * 500, abs=1e-5)
+    assert "--dates dmy or mdy" in answers(cli, unclear)
+    assert answers(cli, unclear, "--dates", "dmy") == pytest.approx(expected * 500, abs=1e-5)
+
+
+def test_a_test_file_with_a_junk_line_and_full_stops(cli, customers):
+    customers.to_csv("a.data", header=False, index=False)
+    Path("a.test").write_text(
+        "|1x3 Cross validator\n" + Path("a.data").read_text().replace("\n", ".\n")
+    )
+    cli("train", "a.data", "--target", "column6", "--epochs", 5)
+    assert (
+        cli("evaluate", "model.safetensors", "a.test", "--json")[1]
+        == cli("evaluate", "model.safetensors", "a.data", "--json")[1]
+    )
+
+
+def test_symbols_percentages_and_quotes_in_tabs(tmp_path):
+    def cells(name, encoding=None):
+        return (
+            sheets.read_sheet(tmp_path / name, sheets.Expected(encoding))
+            .frame.to_numpy()[1:]
+            .tolist()
+        )
+
+    (tmp_path / "a.csv").write_text("t,p\n5°,€\n10°,€€\n", "cp1252")
+    assert cells("a.csv") == cells("a.csv", "cp1252") == [["5°", "€"], ["10°", "€€"]]
+    (tmp_path / "a.tsv").write_text('a\tb\n"Hello" she said\t1\n')
+    assert cells("a.tsv") == [['"Hello" she said', "1"]]
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["A2"] = "rate", 0.15
+    book.active["A2"].number_format = "0%"
+    book.save(tmp_path / "a.xlsx")
+    assert cells("a.xlsx") == [["15%"]]

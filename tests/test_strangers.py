@@ -21,8 +21,9 @@ from models.make import inputs, outputs
 import layerwise as lw
 from layerwise import records, storage
 from layerwise.data.encoder import Reading
+from layerwise.data.inputs import Dialect, Options
 from layerwise.data.kinds import learn_encoder
-from layerwise.data.readers import Dialect, Options, read_data
+from layerwise.data.readers import read_data
 from layerwise.data.words import pieces, rejoined
 from layerwise.estimator import Model
 

@@ -1,5 +1,6 @@
 """What every fitted model is: an encoder and a network, which save to one file."""
 
+import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
@@ -211,6 +212,11 @@ def load(path: PathLike) -> Any:
         model.__dict__.update(
             state, history_=pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS)
         )
+        for owner in type(model).__mro__:
+            for name, hint in inspect.get_annotations(owner).items():
+                is_plain = isinstance(hint, type) and hint is not Any and name in names
+                if is_plain and not isinstance(getattr(model, name), hint):
+                    raise TypeError(f"its {name} is no {hint.__name__}")
         with torch.random.fork_rng([]), allowance:
             network = model._new_network()
         network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})

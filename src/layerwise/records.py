@@ -14,7 +14,7 @@ from layerwise.storage import Arrays
 T = TypeVar("T", bound=type)
 
 _CLASSES: dict[str, type] = {}
-_MOST_ITEM_BYTES, _LARGEST_SIZE = 2**26, 2**20
+_LARGEST_SIZE = 2**20
 _NOT_SIZES = ("random_state", "time_limit", "batch_size", "window", "min_count")
 
 
@@ -42,7 +42,8 @@ def pack(value: Any, arrays: Arrays) -> Any:
             return {"array": name}
         case np.ndarray():
             items = value if value.dtype == object else value.astype(str)
-            return {"items": pack(items.tolist(), arrays), "dtype": value.dtype.str}
+            dtype = value.dtype.str if value.dtype.kind in "mM" else "O"
+            return {"items": pack(items.tolist(), arrays), "dtype": dtype}
         case FrozenEstimator():
             return pack(value.estimator, arrays)
         case torch.Tensor():
@@ -78,10 +79,9 @@ def unpack(data: Any, arrays: Arrays) -> Any:
             tensor = torch.from_numpy(unpack(array, arrays))
             return tensor.bfloat16() if type == "torch.bfloat16" else tensor
         case {"items": items, "dtype": dtype}:
-            values = np.array(unpack(items, arrays), dtype=object)
-            if np.dtype(dtype).itemsize * values.size > _MOST_ITEM_BYTES:
+            if np.dtype(dtype).itemsize > 8:
                 raise ValueError(f"the type {dtype} is too wide")
-            return values.astype(dtype)
+            return np.array(unpack(items, arrays), dtype=dtype)
         case {"class": name, "fields": fields}:
             if issubclass(_CLASSES[name], BaseEstimator):
                 _check_sizes(fields)

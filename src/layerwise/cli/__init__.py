@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from layerwise.cli.options import (
     DataPath,
+    Dates,
     Decimal,
     Device,
     Drop,
@@ -98,6 +99,7 @@ def train(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Fit a model, and say whether it beats a shallow one."""
     arguments = dict(locals())
@@ -121,11 +123,14 @@ def predict(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Write a prediction for each row or file, as CSV."""
     from layerwise.cli import use
 
-    use.predict(use.Job(model, data, encoding, decimal, header, out, keep or []), proba, per_window)
+    use.predict(
+        use.Job(model, data, encoding, decimal, header, dates, out, keep or []), proba, per_window
+    )
 
 
 @app.command()
@@ -140,11 +145,12 @@ def evaluate(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Score a model on labelled data."""
     from layerwise.cli import use
 
-    use.evaluate(use.Job(model, data, encoding, decimal, header), target, json)
+    use.evaluate(use.Job(model, data, encoding, decimal, header, dates), target, json)
 
 
 @app.command()
@@ -166,11 +172,12 @@ def embed(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Write the learned features of each row or image."""
     from layerwise.cli import use
 
-    use.embed(use.Job(model, data, encoding, decimal, header, out, keep or []), layer, error)
+    use.embed(use.Job(model, data, encoding, decimal, header, dates, out, keep or []), layer, error)
 
 
 @app.command()
@@ -192,6 +199,7 @@ def similar(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """List the nearest words, or the nearest texts, images, clips or rows, as CSV."""
     from layerwise.cli.reading import Job
@@ -200,7 +208,7 @@ def similar(
     if data is None:
         words(model, query, count, out)
     else:
-        rows(Job(model, data, encoding, decimal, header, out, keep or []), query, count)
+        rows(Job(model, data, encoding, decimal, header, dates, out, keep or []), query, count)
 
 
 @app.command()
@@ -214,12 +222,13 @@ def suggest(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """List the rows most worth labelling next, as CSV with a blank column to fill in."""
     from layerwise.cli import labelling
     from layerwise.cli.reading import Job
 
-    job = Job(model, data, encoding, decimal, header, out, keep or [])
+    job = Job(model, data, encoding, decimal, header, dates, out, keep or [])
     labelling.suggest(job, count, labels or [])
 
 
@@ -238,12 +247,13 @@ def cluster(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Sort rows into groups by their learned features, with a sheet of pictures for each."""
     from layerwise.cli import labelling
     from layerwise.cli.reading import Job
 
-    labelling.cluster(Job(model, data, encoding, decimal, header, out, keep or []), count)
+    labelling.cluster(Job(model, data, encoding, decimal, header, dates, out, keep or []), count)
 
 
 @app.command()
@@ -283,6 +293,7 @@ def compare(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Score shallow models and the network, with and without pre-training, as labels grow."""
     arguments = dict(locals())
@@ -302,12 +313,13 @@ def inspect(
     encoding: Encoding = None,
     decimal: Decimal = None,
     header: Header = None,
+    dates: Dates = None,
 ) -> None:
     """Print a model's operations, and flag dead units and vanishing gradients."""
     from layerwise.cli.reading import Job
     from layerwise.cli.study import run_inspect
 
-    run_inspect(model, Job(model, data, encoding, decimal, header) if data else None)
+    run_inspect(model, Job(model, data, encoding, decimal, header, dates) if data else None)
 
 
 @app.command()

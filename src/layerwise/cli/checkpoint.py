@@ -132,7 +132,7 @@ def _checksum(inputs: list[Path | None], job: Prepared) -> int:
         job.groups,
         *(x for x in (job.data.X, job.more) if isinstance(x, pd.Series)),
     ]
-    total = 0
+    total = zlib.crc32(repr([split_sheet_name(path)[1] for path in inputs if path]).encode())
     for column in (column for column in told if column is not None):
         total = zlib.crc32(pd.util.hash_array(column.to_numpy()).tobytes(), total)
     for path in filter(Path.is_file, named + listed):

@@ -13,8 +13,9 @@ import numpy as np
 import pandas as pd
 
 from layerwise.cli.options import is_first_rank
-from layerwise.data.readers import Data, Options, read_data, read_in_parts
-from layerwise.data.typed import split_sheet_name
+from layerwise.data.inputs import Data, Options
+from layerwise.data.readers import read_data, read_in_parts
+from layerwise.data.typed import TYPED_READERS, split_sheet_name
 from layerwise.errors import InputError, check_choice, warn
 from layerwise.files import replacing
 
@@ -50,6 +51,7 @@ def read_parts(path: Path, options: Options) -> Iterator[Data]:
 
 def _announced(path: Path, options: Options, parts: Callable[[], Iterator[Data]]) -> Iterator[Data]:
     check_choice("--decimal", options.dialect.decimal, (None, ".", ","))
+    check_choice("--dates", options.dialect.dates, (None, "dmy", "mdy"))
     if (encoding := options.dialect.encoding) is not None:
         try:
             "".encode(encoding)
@@ -73,14 +75,20 @@ def check_output(path: Path | None, inputs: Iterable[Path | str | None]) -> None
         return
     if path.is_dir():
         raise InputError(f"{path} is a folder; --out needs a file name.")
-    if not path.parent.is_dir():
-        raise InputError(f"{path} cannot be written: there is no folder {path.parent}.")
-    if not os.access(path.parent, os.W_OK) or (path.exists() and not os.access(path, os.W_OK)):
+    folder = path.resolve().parent if path.is_symlink() else path.parent
+    is_stream = path.exists() and not path.is_file()
+    if not (is_stream or folder.is_dir()):
+        raise InputError(f"{path} cannot be written: there is no folder {folder}.")
+    if not all(
+        os.access(place, os.W_OK) for place in [path] * path.exists() + [folder] * (not is_stream)
+    ):
         raise InputError(f"{path} cannot be written: it, or its folder, is read-only.")
     if path.is_file():
         files = (split_sheet_name(Path(other))[0] for other in inputs if other)
         if any(other.exists() and path.samefile(other) for other in files):
             raise InputError(f"{path} is an input of this command; choose another name for --out.")
+    if path.suffix.lower() in TYPED_READERS:
+        raise InputError(f"{path} cannot be written: tables are written as CSV.")
 
 
 def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path | None) -> None:

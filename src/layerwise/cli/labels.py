@@ -10,10 +10,11 @@ import pandas as pd
 
 from layerwise.cli.files import about, tell
 from layerwise.data.cells import BLANK_WORDS, look_like_dates, word
+from layerwise.data.inputs import Data
 from layerwise.data.notation import amounts, plain_numbers
-from layerwise.data.readers import Data, clean_labels
-from layerwise.data.sheets import read_sheet
+from layerwise.data.sheets import Expected, read_sheet
 from layerwise.data.table import find_column
+from layerwise.data.tabular import clean_labels
 from layerwise.errors import InputError
 
 
@@ -26,7 +27,7 @@ def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
         labels.iloc[data.readable] = data.y.to_numpy(object)
     for path in paths:
         with about(path):
-            cells = read_sheet(path).frame
+            cells = read_sheet(path, Expected()).frame
             given = cells.iloc[1:].set_axis(cells.iloc[0].str.strip(), axis=1)
             given = given.map(
                 lambda cell: (

@@ -108,3 +108,6 @@ Labels = Annotated[
     list[Path] | None,
     Option(metavar="FILE", help="A file from suggest, with its labels filled in. Repeatable."),
 ]
+Dates = Annotated[
+    str | None, Option(metavar="ORDER", help="dmy or mdy, if a table's dates could be either.")
+]

@@ -9,8 +9,10 @@ from typing import Any
 import pandas as pd
 
 from layerwise.cli.files import about, check_output, read, read_parts
+from layerwise.data.columns import Column
+from layerwise.data.encoder import Encoder
+from layerwise.data.inputs import Data, Dialect, Layout, Options
 from layerwise.data.pretrained import PretrainedEncoder
-from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.series import SeriesEncoder
 from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.text import TextEncoder
@@ -24,6 +26,7 @@ class Job:
     encoding: str | None
     decimal: str | None
     header: bool | None
+    dates: str | None
     out: Path | None = None
     keep: Sequence[str] = ()
 
@@ -49,25 +52,40 @@ def results_for(
         raise InputError(f"None of the files in {job.data} can be read: {waiting[0].unreadable[0]}")
 
 
+def columns_of(encoder: Encoder) -> tuple[Column, ...]:
+    """Of the table that it was learned on, if there was one and they had names."""
+    encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
+    table = encoder.table if isinstance(encoder, SeriesEncoder | TextEncoder) else encoder
+    return table.columns if isinstance(table, TableEncoder) and table.named else ()
+
+
 def _options(
     model: Any, job: Job, target: str | None = None, needs_target: bool = False
 ) -> Options:
     encoder = model.encoder_
     encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
-    table = encoder.table if isinstance(encoder, SeriesEncoder | TextEncoder) else encoder
-    columns = table.columns if isinstance(table, TableEncoder) and table.named else ()
+    columns = columns_of(encoder)
     like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
     guessed_id = next((c.name for type in ("id", "group") for c in columns if c.type == type), None)
     like = dataclasses.replace(like, id_column=like.id_column or guessed_id)
     if vars(model).get("target_"):
         target = target or model.target_.name
     channels = encoder.channels if isinstance(encoder, SeriesEncoder) else ()
-    dialect = Dialect(job.encoding, job.decimal, job.header)
-    return Options(target, needs_target, encoder.kind, dialect, like, (), table is None, channels)
+    dialect = Dialect(job.encoding, job.decimal, job.header, job.dates)
+    return Options(
+        target,
+        needs_target,
+        encoder.kind,
+        dialect,
+        like,
+        (),
+        isinstance(encoder, SeriesEncoder) and not encoder.table,
+        channels,
+    )
 
 
 def _checked(data: Data, model: Any, job: Job) -> Data:
-    check_output(job.out, data.files)
+    check_output(job.out, data.listed)
     encoder = model.encoder_
     is_table = isinstance(data.X, pd.DataFrame)
     if encoder.kind == "image" and is_table and data.X.shape[1] != encoder.spec.size:

@@ -11,8 +11,8 @@ from sklearn.utils import _safe_indexing
 
 from layerwise.cli.display import comparison_table
 from layerwise.cli.files import tell
+from layerwise.data.inputs import Data
 from layerwise.data.kinds import row_count
-from layerwise.data.readers import Data
 from layerwise.files import replacing
 from layerwise.findings import gathering
 from layerwise.findings.viewing import Viewer

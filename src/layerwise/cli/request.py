@@ -11,8 +11,8 @@ import pandas as pd
 from layerwise.cli.files import about, read, tell
 from layerwise.cli.labels import add_labels
 from layerwise.data.columns import UNUSED_TYPES, guess_group, learn_column
+from layerwise.data.inputs import Data, Dialect, Layout, Options
 from layerwise.data.media import kind_of_file
-from layerwise.data.readers import Data, Dialect, Layout, Options
 from layerwise.data.table import TableEncoder, find_column
 from layerwise.data.targets import are_quantities
 from layerwise.errors import InputError, check_choice, listing
@@ -47,6 +47,7 @@ class Request:
     encoding: str | None
     decimal: str | None
     header: bool | None
+    dates: str | None
     labels: list[Path] | None = None
     test: Path | None = None
 
@@ -68,6 +69,7 @@ class Prepared:
     test: Data | None
     groups: pd.Series | None
     settings: dict[str, Any]
+    listed: list[str]  # The files that any of the data names.
 
 
 def prepare(request: Request) -> Prepared:
@@ -101,7 +103,8 @@ def prepare(request: Request) -> Prepared:
         settings["size"] = request.size
     if request.window is not None:
         settings["window"] = int(request.window) if request.window.is_integer() else request.window
-    return Prepared(task, data, more, test, groups, settings)
+    listed = [path for part in (data, more, test) if part for path in part.listed]
+    return Prepared(task, data, more and more.X, test, groups, settings, listed)
 
 
 def _check_bottom(path: Path, target: str | None) -> None:
@@ -116,14 +119,14 @@ def _check_bottom(path: Path, target: str | None) -> None:
         )
 
 
-def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data | None]:
+def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Data | None, Data | None]:
     """The training data, any unlabelled rows, and any test data, read alike."""
     path_column = next((name for name, type in types.items() if type == "path"), None)
     options = Options(
         target=request.target or ("label" if request.labels else None),
         needs_target=not request.labels,
         kind=request.kind,
-        dialect=Dialect(request.encoding, request.decimal, request.header),
+        dialect=Dialect(request.encoding, request.decimal, request.header, request.dates),
         like=Layout(path_column=path_column, id_column=request.id),
         without=[path for path in (request.unlabeled, request.test) if path],
     )
@@ -145,7 +148,7 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Any, Data 
         data.layout, was_folder=False
     )  # A file of lines may follow a folder.
     loose = dataclasses.replace(options, needs_target=False, like=like)
-    more = request.unlabeled and read(request.unlabeled, loose).X
+    more = read(request.unlabeled, loose) if request.unlabeled else None
     return data, more, read(request.test, options) if request.test else None
 
 

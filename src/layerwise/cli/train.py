@@ -1,5 +1,6 @@
 """`layerwise train`."""
 
+import dataclasses
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,9 +14,10 @@ from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import comparison_table, show, show_scores
 from layerwise.cli.files import about, check_output, tell
 from layerwise.cli.options import is_first_rank
+from layerwise.cli.reading import columns_of
 from layerwise.cli.reporting import Report, page_beside
 from layerwise.cli.request import Prepared, Request, prepare
-from layerwise.data.readers import Data
+from layerwise.data.inputs import Data
 from layerwise.data.targets import Classes, are_quantities, given_labels
 from layerwise.errors import InputError, warn
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack
@@ -34,7 +36,7 @@ def run(
         check_output(path, request.inputs)
     with checkpoint.guarding(), _keeping_warnings() as warned:
         job = prepare(request)
-        check_output(out, job.data.files)
+        check_output(out, job.listed)
         model = _model(request, job, unroll)
         with checkpoint.begin(resume, job).offered(), about(request.data, request.unlabeled):
             trial = _fit(model, job)
@@ -140,6 +142,7 @@ def _keeping_warnings() -> Iterator[list[str]]:
 
 def _save(model: Layered, data: Data, path: Path) -> None:
     replaced = path.exists()
-    model.layout_ = data.layout
+    numeric = tuple(column.name for column in columns_of(model.encoder_) if column.type == "number")
+    model.layout_ = dataclasses.replace(data.layout, numeric=numeric)
     model.save(path)
     tell(f"Saved the model as {path}" + ", in place of the file that was there" * replaced)

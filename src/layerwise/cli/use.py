@@ -11,7 +11,7 @@ import pandas as pd
 from layerwise.cli.display import show_scores
 from layerwise.cli.files import about, check_output, write_array, write_csv
 from layerwise.cli.reading import Job, keyed, read_for, results_for
-from layerwise.data.readers import Data
+from layerwise.data.inputs import Data
 from layerwise.data.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
 from layerwise.layers.reconstructing import Reconstructing

@@ -25,6 +25,12 @@ def word(value: object) -> str:
     return text[:-2] if text.endswith(".0") and text[:-2].isdecimal() else _TRUTH.get(text, text)
 
 
+def loosely(spelling: str) -> str:
+    """What stays the same however a file writes a level, such as 10% or 2,50, or a label."""
+    bare = spelling.strip("$€£¥% ").replace(",", ".").rstrip(".")
+    return repr(float(bare)) if re.fullmatch(r"-?\d{1,15}(\.\d+)?", bare) else bare
+
+
 def text(value: object) -> str:
     """A cell may hold a list of words."""
     return " ".join(map(str, value)) if isinstance(value, list | tuple | np.ndarray) else str(value)

@@ -61,7 +61,12 @@ class Column:
         codes, words = read.factorize(cells)
         positions = {level: position for position, level in enumerate(self.words)}
         unknown = positions.get(OTHER, -2)
-        return np.array([*(positions.get(word, unknown) for word in words), -1])[codes]
+        if any(word not in positions for word in words):
+            loose = {read.loosely(level): position for level, position in positions.items()}
+            positions |= {
+                w: loose.get(read.loosely(w), unknown) for w in words if w not in positions
+            }
+        return np.array([*map(positions.get, words), -1])[codes]
 
     def filled(self, cells: pd.Series, guesses: np.ndarray) -> pd.Series:
         """The cells with these guesses in their blanks, in their own type where that can be."""
@@ -153,7 +158,7 @@ def _parse(name: str, type: str, words: np.ndarray) -> np.ndarray:
     if len(orders) == 2 and type == "date":
         raise InputError(
             f"The dates in column {name!r}, such as {words[0]!r}, could be day first or month "
-            f"first: give the column the type 'date-dmy' or 'date-mdy', or write them year first."
+            f"first: say which with --dates dmy or mdy, or with the type 'date-dmy' or 'date-mdy'."
         )
     return read.days(words, orders == {"dmy"} if len(orders) == 1 else type == "date-dmy")
 

@@ -1,5 +1,6 @@
 """A file's bytes as text."""
 
+import codecs
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,12 +19,15 @@ _MOST_DETECTED_BYTES = 2**24
 def open_text(path: Path, encoding: str | None = None) -> Iterator[tuple[TextIO, str]]:
     """The file, and the name of its encoding. A large one streams, by default as UTF-8."""
     try:
-        if path.stat().st_size > _MOST_DETECTED_BYTES:
-            with path.open(encoding=encoding or "utf-8-sig", newline="") as file:
+        if encoding or path.stat().st_size > _MOST_DETECTED_BYTES:
+            is_utf8 = codecs.lookup(encoding or "utf-8").name == "utf-8"
+            with path.open(encoding="utf-8-sig" if is_utf8 else encoding, newline="") as file:
                 yield file, encoding or "utf_8"
             return
-        choices = [encoding] if encoding else _ENCODINGS
-        decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=choices).best()
+        # By default it gives up on text that is mostly symbols, as a table can be.
+        decoded = charset_normalizer.from_bytes(
+            path.read_bytes(), threshold=5, cp_isolation=_ENCODINGS
+        ).best()
         if decoded is None:
             raise UnicodeError
         if "\0" in str(decoded):

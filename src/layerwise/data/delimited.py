@@ -1,7 +1,9 @@
 """CSV and TSV files, as people save them, to rows of text."""
 
 import csv
+import re
 from pathlib import Path
+from typing import Any
 
 from layerwise.data.decoding import open_text
 from layerwise.data.typed import Rows
@@ -16,7 +18,13 @@ def delimited_rows(path: Path, encoding: str | None) -> tuple[str, str, Rows]:
         lines = file.read(_SNIFFED_CHARACTERS).splitlines()[:_SNIFFED_LINES]
     prefix = "\n".join(line for line in lines if line.strip())
     delimiter = _delimiter(prefix) or ("\t" if path.suffix.lower() == ".tsv" else ",")
-    return f"{found}, separated by {delimiter!r}", delimiter, _rows(path, encoding, delimiter)
+    is_bare = delimiter == "\t" and re.search(r'(?m)(^|\t)"[^"\t]*"[^"\t\n]', prefix)
+    quoting = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL  # Its quotes are a part of the text.
+    return (
+        f"{found}, separated by {delimiter!r}",
+        delimiter,
+        _rows(path, encoding, delimiter, quoting),
+    )
 
 
 def _delimiter(prefix: str) -> str | None:
@@ -29,9 +37,14 @@ def _delimiter(prefix: str) -> str | None:
     return dialect.delimiter if dialect else None
 
 
-def _rows(path: Path, encoding: str | None, delimiter: str) -> Rows:
+def _rows(path: Path, encoding: str | None, delimiter: str, quoting: Any) -> Rows:
     with open_text(path, encoding) as (file, _):
-        reader, line = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True), 1
+        reader, line = (
+            csv.reader(
+                file, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True
+            ),
+            1,
+        )
         try:
             for row in reader:
                 yield line, row

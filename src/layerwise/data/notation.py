@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,14 +25,21 @@ class _Evidence(NamedTuple):
 
 
 def plain_numbers(
-    frame: pd.DataFrame, delimiter: str, decimal: str | None, usual: str | None
+    frame: pd.DataFrame,
+    delimiter: str,
+    decimal: str | None,
+    usual: str | None,
+    known: Collection[str] = (),
 ) -> tuple[pd.DataFrame, str | None]:
     """The table with its numbers rewritten as Python reads them, and its decimal mark if known.
 
     `decimal` is the user's word. `usual` is the mark of a file like this one, and settles a doubt.
+    The `known` columns are numbers, however few of their cells show it.
     """
     samples = {name: _sample(column) for name, column in frame.items()}
-    numeric = {name: found for name, words in samples.items() if (found := _survey(words))}
+    numeric = {
+        name: found for name, words in samples.items() if (found := _survey(words, name in known))
+    }
     proven = {mark for evidence in numeric.values() for mark in evidence.marks}
     in_file = decimal or (proven.pop() if len(proven) == 1 else usual)
     frame = frame.copy(deep=False)
@@ -55,6 +62,7 @@ def plain_numbers(
 
 
 def _sample(column: pd.Series) -> np.ndarray:
+    column = column[column != ""] if column.dtype != object else column
     step = max(1, len(column) // (10 * _SURVEYED_WORDS))
     return pd.unique(column.iloc[::step].to_numpy(object))
 
@@ -73,11 +81,11 @@ def amounts(words: Iterable[str], mark: str) -> np.ndarray:
     return cells.numbers(_plain(words, mark))
 
 
-def _survey(words: np.ndarray) -> _Evidence | None:
+def _survey(words: np.ndarray, is_known: bool) -> _Evidence | None:
     """`None` unless most of the words are numbers."""
     sample = [w for w in map(_bare, words[:_SURVEYED_WORDS]) if w.lower() not in cells.BLANK_WORDS]
     fits = {w: [mark for mark, form in _WRITTEN.items() if form.fullmatch(w)] for w in sample}
-    if sum(map(bool, fits.values())) <= 2 / 3 * len(fits):
+    if sum(map(bool, fits.values())) <= 2 / 3 * len(fits) * (not is_known):
         return None
     unclear = (word for word, marks in fits.items() if len(marks) == 2 and re.search("[.,]", word))
     return _Evidence({marks[0] for marks in fits.values() if len(marks) == 1}, next(unclear, ""))

@@ -12,7 +12,7 @@ from layerwise.data import cells
 from layerwise.data.clocks import is_clock, is_clock_name, on_clock, times
 from layerwise.data.media import UnreadableFile, is_path
 from layerwise.data.notation import plain_numbers
-from layerwise.data.sheets import read_sheet
+from layerwise.data.sheets import Expected, read_sheet, without_empty_columns
 from layerwise.data.table import find_column
 from layerwise.errors import InputError, listing, warn
 
@@ -69,8 +69,13 @@ def read_recording(path: Any) -> Recording:
 @functools.lru_cache(maxsize=4096)
 def _parsed(path: Path, *version: int) -> Recording:
     """A fit checks, surveys and encodes each file, and parsing text is slow."""
-    sheet = read_sheet(path, may_be_cut_short=True)
-    frame = plain_numbers(_under_header(sheet.frame), sheet.delimiter, None, None)[0]
+    sheet = read_sheet(path, Expected(may_be_cut_short=True))
+    frame = plain_numbers(
+        _under_header(without_empty_columns(sheet.frame).astype(object)),
+        sheet.delimiter,
+        None,
+        None,
+    )[0]
     return _of_frame(frame, str(path))
 
 

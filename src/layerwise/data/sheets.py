@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from layerwise.limits import MOST_COLUMNS, check_limit, check_memory
 
 _FIRST_ROWS = 60
 _CELLS_AT_ONCE = 2**18
-_TOTALS = ("total", "totals", "grand total", "sum")
+_TOTALS = re.compile(r"(?i)(grand |sub)?tot(al[es]?|aal)\b|sum(me|a)?\b|gesamt|合[計计]")
 
 
 @dataclass(frozen=True)
@@ -29,61 +29,69 @@ class Sheet:
     notes: list[str]
 
 
-def read_sheet(path: Path, encoding: str | None = None, may_be_cut_short: bool = False) -> Sheet:
-    """With `may_be_cut_short`, as a log may be, a last row with too few cells is left out."""
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a file before it is read."""
+
+    encoding: str | None = None
+    names: Collection[str] = ()  # That its header may have.
+    is_headless: bool = False
+    may_be_cut_short: bool = False  # As a log may be: a last row with too few cells is left out.
+
+
+def read_sheet(path: Path, expected: Expected) -> Sheet:
     parts: list[Sheet] = []
-    for sheet in sheets(path, encoding, may_be_cut_short):
+    for sheet in sheets(path, expected):
         if len(parts) == 1 and sheet.delimiter:
-            check_memory(
-                5 * path.stat().st_size,
-                f"Reading {path}",
-                "save its numbers as .npy, which streams",
-            )
+            advice = "save its numbers as .npy, which streams"
+            check_memory(5 * path.stat().st_size, f"Reading {path}", advice)
         parts.append(sheet)
     frame = pd.concat([part.frame for part in parts]) if parts[1:] else parts[0].frame
     notes = [note for part in parts for note in part.notes]
     return Sheet(frame, parts[0].form, parts[0].delimiter, notes)
 
 
-def sheets(path: Path, encoding: str | None, may_be_cut_short: bool = False) -> Iterator[Sheet]:
+def sheets(path: Path, expected: Expected) -> Iterator[Sheet]:
     file, name = split_sheet_name(path)
     if reader := TYPED_READERS.get(file.suffix.lower()):
-        form, delimiter, source = file.suffix.lower()[1:], "", reader(file, name, encoding)
+        form, delimiter, source = file.suffix.lower()[1:], "", reader(file, name, expected.encoding)
     else:
-        form, delimiter, source = delimited_rows(path, encoding)
-    filled = ((line, row) for line, row in source if "".join(row).strip())
+        form, delimiter, source = delimited_rows(path, expected.encoding)
+    has_layout = file.suffix.lower() not in HEADED_SUFFIXES  # Empty rows, titles or totals.
+    filled = (
+        (line, row) for line, row in source if "".join(row).strip() or (row and not has_layout)
+    )
     rows = dict(itertools.islice(filled, 4 * _FIRST_ROWS))
     if not rows:
         raise InputError(f"{path} is empty.")
     notes = [
         f"Line {line} is above the table, and was skipped: {''.join(rows.pop(line))[:60]!r}"
-        for line in ([] if file.suffix.lower() in HEADED_SUFFIXES else _title_lines(rows))
+        for line in (_title_lines(rows, expected) if has_layout else [])
     ]
     top = next(iter(rows.items()))
     check_limit(len(top[1]), MOST_COLUMNS, f"The number of columns in {path}")
     size = max(_FIRST_ROWS, _CELLS_AT_ONCE // len(top[1]))
     rows.update(itertools.islice(filled, size))
-    used = None
     while rows:
         following = dict(itertools.islice(filled, size))
-        if not following and may_be_cut_short and len(rows) > 1:
+        if not following and expected.may_be_cut_short and len(rows) > 1:
             *_, before, last = rows
             if len(rows[last]) < len(rows[before]):
                 del rows[last]
-        frame = _rectangle(path, rows, top)
-        if used is None:
-            used = (frame != "").any().to_numpy() | bool(following)
-        frame = frame.loc[:, used]
-        if not following and _ends_with_totals(frame, is_whole=frame.index[0] == top[0]):
+        frame, is_whole = _rectangle(path, rows, top), top[0] in rows and not following
+        if not following and _ends_with_totals(frame, is_whole):
             notes.append(f"Line {frame.index[-1]} holds totals, and was skipped")
             frame = frame.iloc[:-1]
-        # Arrow's strings take a fifth of the memory, and Python's are quicker when few.
         if len(frame):
-            is_long = following or frame.index[0] != top[0]
+            # Arrow's strings take a fifth of the memory, and Python's are quicker when few.
             yield Sheet(
-                frame.astype("string[pyarrow]") if is_long else frame, form, delimiter, notes
+                frame if is_whole else frame.astype("string[pyarrow]"), form, delimiter, notes
             )
         rows, notes = following, []
+
+
+def without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.loc[:, (frame != "").any()]
 
 
 def starts_with_header(frame: pd.DataFrame) -> bool:
@@ -131,8 +139,16 @@ def has_units(body: pd.DataFrame) -> bool:
     )
 
 
-def _title_lines(rows: dict[int, list[str]]) -> list[int]:
-    lines = list(rows)[:_FIRST_ROWS]
+def _title_lines(rows: dict[int, list[str]], expected: Expected) -> list[int]:
+    lines, names = list(rows)[:_FIRST_ROWS], {name.casefold() for name in expected.names}
+    if expected.is_headless:  # A row of full width is then data, however much of it is blank.
+        width = np.median([len(rows[line]) for line in lines])
+        return list(itertools.takewhile(lambda line: len(rows[line]) < width, lines))
+    for position, line in enumerate(lines[:10]):
+        cells = [cell.strip().casefold() for cell in rows[line] if cell.strip()]
+        is_full = len(cells) >= max(sum(map(bool, rows[other])) for other in lines) - 1
+        if is_full and 2 * len(names.intersection(cells)) > min(len(names), len(cells)) > 0:
+            return lines[:position]
     filled = np.array([sum(bool(cell.strip()) for cell in rows[line]) for line in lines])
     filled += [
         not rows[line][0].strip() and all(rows[line][1:]) for line in lines
@@ -142,7 +158,7 @@ def _title_lines(rows: dict[int, list[str]]) -> list[int]:
 
 def _rectangle(path: Path, rows: dict[int, list[str]], top: tuple[int, list[str]]) -> pd.DataFrame:
     first_line, first = top
-    used = max(i for i, cell in enumerate(first) if cell.strip()) + 1
+    used = max((i for i, cell in enumerate(first) if cell.strip()), default=0) + 1
     for line, row in rows.items():
         if len(row) != len(first):
             if len(row) < used or "".join(row[len(first) :]).strip():
@@ -159,10 +175,15 @@ def _ends_with_totals(frame: pd.DataFrame, is_whole: bool) -> bool:
 
     Of a long file only the end is at hand, which the total must then exceed.
     """
-    name = next((cell for cell in frame.iloc[-1] if cell.strip()), "")
-    if name.strip().lower().rstrip(":") not in _TOTALS:
+    last = [cell.strip() for cell in frame.iloc[-1]]
+    is_named = bool(_TOTALS.match(next(filter(None, last), "")))
+    if not is_named and not (is_whole and not last[0] and len(frame) > 5):
         return False
-    columns = (amounts(column, mark) for _, column in frame.items() for mark in ".,")
-    if not is_whole:
-        return any(c[-1] > np.nansum(c[:-1]) for c in columns)
-    return any(c[-1] and np.isclose(np.nansum(c[:-1]), c[-1], rtol=1e-3, atol=0) for c in columns)
+    sums = 0
+    for _, column in frame.items():
+        options = [(c[-1], np.nansum(c[:-1])) for c in (amounts(column, mark) for mark in ".,")]
+        if is_whole:
+            sums += any(total and np.isclose(rest, total, 1e-3, 0) for total, rest in options)
+        else:
+            sums += any(abs(total) > abs(rest) for total, rest in options)
+    return sums > (0 if is_named else 1)

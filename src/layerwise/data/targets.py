@@ -109,8 +109,12 @@ class Classes(Target):
         # A file's "1.0" or "True" stands for the 1 or True that the model was given in Python.
         known = list(enumerate(self.values.tolist()))
         positions = {word(value): i for i, value in known} | {value: i for i, value in known}
+        # Some files end each line with a full stop.
+        dotless = {word(value).rstrip("."): i for i, value in known}
         found = [
-            positions.get(value, positions.get(word(value), len(known)))
+            positions.get(
+                value, positions.get(word(value), dotless.get(word(value).rstrip("."), len(known)))
+            )
             for value in distinct.tolist()
         ]
         return np.array(found, np.int64)[codes]

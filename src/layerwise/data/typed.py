@@ -72,6 +72,8 @@ def _excel_text(cell: Any) -> str:
         return ""
     if type(cell.value) is int and set(cell.number_format) == {"0"}:  # A code, such as 007.
         return str(cell.value).zfill(len(cell.number_format))
+    if type(cell.value) in (int, float) and "%" in cell.number_format:  # As it is shown.
+        return f"{_text(round(100.0 * cell.value, 12))}%"
     return _text(cell.value)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from layerwise.data.readers import Layout
+from layerwise.data.inputs import Layout
 from layerwise.errors import InputError
 from layerwise.layers.base import Layer
 from layerwise.models.exploring import Exploring

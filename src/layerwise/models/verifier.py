@@ -19,6 +19,7 @@ from layerwise.models.estimate import Estimate, wilson
 from layerwise.models.posing import check_lengths
 from layerwise.records import saved
 from layerwise.training.augment import reflect
+from layerwise.training.ranks import Ranks
 from layerwise.training.run import Run
 
 _HELD_SHARE, _LEAST_HELD, _MOST_HELD = 0.2, 2, 100  # Of the classes that have several rows.
@@ -58,7 +59,7 @@ class Verifier(Model):
         classifier, X = clone(classifier), plain(X, classifier.kind)
         check_lengths(row_count(X), y)
         rows, labels = given_labels(y)
-        run = Run(classifier.random_state, "cpu", verbose=False)
+        run = Run(classifier.random_state, "cpu", verbose=False, ranks=Ranks.joined())
         random, classes = np.random.default_rng(run.seed), np.full(row_count(X), -1)
         classes[rows] = pd.factorize(labels)[0]
         given = np.full(len(classes), None)
