@@ -26,5 +26,5 @@ def draw(protocol: Protocol) -> None:
     _write("dbn", net.sample(40, np.arange(40) % 10))
     coder = lw.Autoencoder(32, noise=0, **quiet).fit(data.X[:20_000])
     rebuilt = coder.inverse_transform(coder.transform(data.X_test[:10]))
-    atoms = lw.SparseCoding(256, alpha=1.0, **quiet).fit(data.X).components_
+    atoms = lw.SparseCoding(256, alpha=1.0, **quiet).fit(data.X.reshape(-1, 784) / 255).components_
     _write("autoencoders", data.X_test[:10], rebuilt, atoms[:20])

@@ -69,10 +69,15 @@ def _sample(column: pd.Series) -> np.ndarray:
 
 def _measurements(column: pd.Series, sample: np.ndarray) -> np.ndarray | None:
     """A long column of plain fractions as floats, which spares looking at each of its cells."""
-    if column.dtype == object or len(sample) < _SURVEYED_WORDS or "." not in "".join(sample):
+    if len(sample) < _SURVEYED_WORDS or "." not in "".join(sample):
         return None
     try:
-        return column.mask(column == "").astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+        return (
+            column.mask(column == "")
+            .astype("string[pyarrow]")
+            .astype("float64[pyarrow]")
+            .to_numpy(float, na_value=np.nan)
+        )
     except ValueError:
         return None
 

@@ -1,5 +1,5 @@
 from itertools import pairwise
-from typing import final
+from typing import Any, final
 
 import torch
 from torch import Tensor, nn
@@ -51,14 +51,15 @@ class MemberLinear(nn.Module):
         self.bias = nn.Parameter(torch.zeros(members * outputs))
 
     def forward(self, values: Tensor) -> Tensor:
-        biases = self.bias.view(len(self.weight), 1, -1)
-        if self.training or not prefers_convolution(values[0], self.weight[0].numel()):
-            return torch.baddbmm(biases, values, self.weight)
-        return torch.stack(list(map(product, values, self.weight.mT, biases[:, 0])))
+        return torch.baddbmm(self.bias.view(len(self.weight), 1, -1), values, self.weight)
+
+    def of_member(self, member: int, rows: Tensor) -> Tensor:
+        return product(rows, self.weight[member].T, self.bias.view(len(self.weight), -1)[member])
 
 
 class Members(nn.Module):
     block_of: Tensor
+    layers: Any
 
     def __init__(self, spec: Spec, count: int, widths: list[int], dropout_rate: float) -> None:
         super().__init__()
@@ -73,7 +74,7 @@ class Members(nn.Module):
 
     def hidden(self, values: Tensor) -> Tensor:
         """Each member's last hidden layer, shaped `(members, rows, width)`."""
-        gains = (self.gates * _GATE_SPEED).exp().index_select(2, self.block_of)
+        gains = self._gains()
         if torch.is_autocast_enabled(values.device.type):  # The product is the largest tensor here.
             values, gains = values.bfloat16(), gains.bfloat16()
         values = values * gains
@@ -82,4 +83,14 @@ class Members(nn.Module):
         return values
 
     def forward(self, values: Tensor) -> Tensor:
-        return torch.cat([values, *self.hidden(values)], dim=1)
+        if self.training or not prefers_convolution(values, self.layers[-1].weight[0].numel()):
+            return torch.cat([values, *self.hidden(values)], dim=1)
+        # Over many rows, one member at a time stays in the cache.
+        parts = list(values * self._gains())
+        for member in range(self.count):
+            for layer in self.layers:
+                parts[member] = functional.gelu(layer.of_member(member, parts[member]))
+        return torch.cat([values, *parts], dim=1)
+
+    def _gains(self) -> Tensor:
+        return (self.gates * _GATE_SPEED).exp().index_select(2, self.block_of)

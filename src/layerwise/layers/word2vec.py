@@ -134,7 +134,7 @@ class Word2Vec(UnsupervisedLayer):
             numbers[kept] = 1 + np.arange(len(kept))
             with run.stage("pre-train", self.title) as stage:
                 self._learn(module, corpus.stream, numbers, corpus.counts[kept], stage)
-            if not run.records:
+            if not run.records and corpus.typical_length == 1:
                 raise InputError(
                     "No word has a neighbour: give whole texts, or a list of words for each."
                 )

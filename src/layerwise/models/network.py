@@ -11,6 +11,7 @@ from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer, UnsupervisedLayer, build
 from layerwise.models.problem import Problem
+from layerwise.training.device import product
 from layerwise.training.inference import outputs_of
 from layerwise.training.run import Run
 from layerwise.training.steps import Flat
@@ -24,7 +25,7 @@ class Output(nn.Linear):
         self.flat = Flat(ragged)
 
     def forward(self, input: Tensor) -> Tensor:
-        return super().forward(self.flat(input))
+        return product(self.flat(input), self.weight, self.bias)
 
     @torch.no_grad()
     def rescale(self, factor: float, offset: Tensor) -> None:

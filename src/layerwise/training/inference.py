@@ -19,7 +19,7 @@ _VALUES_A_WORD = 32
 
 
 def chunk_rows(spec: Spec) -> int:
-    return max(8, min(2048, _CHUNK_VALUES // spec.size // 32 * 32))
+    return max(8, min(1024, _CHUNK_VALUES // spec.size // 32 * 32))
 
 
 def like_lengths(source: Source, rows: Tensor, channels: int) -> tuple[Tensor, ...]:
