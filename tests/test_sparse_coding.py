@@ -61,7 +61,7 @@ def test_codes_are_scikit_learns_for_the_input_as_given(planted, positive):
     np.testing.assert_allclose(codes := model.transform(X), expected, atol=0.05)
     np.testing.assert_allclose(model.transform(sparse.csr_array(X)), codes, atol=0.01)
     np.testing.assert_allclose(model.inverse_transform(codes), codes @ atoms, atol=0.01)
-    np.testing.assert_allclose(model.transform(X[7:8]), codes[7:8], rtol=1e-4)
+    np.testing.assert_array_equal(model.transform(X[7:8]), codes[7:8])
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])

@@ -77,6 +77,8 @@ def learn_vectors(
                 stage.record(epoch + 1, loss / guesses, recipe.learning_rate * (1 - shares[-1]))
     if not np.abs(inputs).max() < 1e4:
         raise DivergenceError(f"The stage '{stage.title}' diverged: set a lower learning_rate.")
+    # What all the vectors share says only how often a word is a negative.
+    inputs[1:] -= inputs[1:].mean(0)
     return inputs[:, : recipe.size]
 
 

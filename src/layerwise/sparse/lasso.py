@@ -9,20 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layerwise.training.device import product
 from layerwise.training.kernels import in_parallel, kernel
 
 _RIDGE = 1e-11  # Lets an atom in the span of the active ones push one of them out.
-_TOLERANCE = 1e-6  # Of the largest correlation.
+_TOLERANCE = 1e-8  # Of the largest correlation.
 
 
 def lasso(rows: Tensor, atoms: Tensor, alpha: float, positive: bool) -> Tensor:
     """Each row's `z` that minimises `|x - z atoms|**2 / 2 + alpha |z|_1`, for unit atoms."""
-    atoms = atoms.detach()
+    atoms = atoms.detach().double()
     # No unit atom can correlate with a row by more than the row's length.
     coded = (rows.norm(dim=1) > 0.999 * alpha).nonzero()[:, 0]
-    gram = (atoms.double() @ atoms.double().T).numpy(force=True)  # Its factors need the precision.
-    correlations = product(rows.index_select(0, coded).float(), atoms.float()).numpy(force=True)
+    parts = (atoms, rows.index_select(0, coded).double())
+    gram, correlations = ((part @ atoms.T).numpy(force=True) for part in parts)
     codes, places = np.zeros((len(rows), len(atoms)), np.float32), coded.numpy(force=True)
 
     def solve(part: slice) -> None:
