@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/layerwise demo
 
 test: .venv/.installed
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses 2 --dist worksteal
 
 lint: .venv/.installed
 	$(BIN)/ruff check src tests benchmarks examples

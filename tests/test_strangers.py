@@ -29,10 +29,10 @@ from layerwise.estimator import Model
 
 FILES = sorted((Path(__file__).parent / "models").glob("format-*/*.safetensors"))
 SEEDED = settings(
-    max_examples=int(os.environ.get("EXAMPLES", 120)),
+    max_examples=int(os.environ.get("EXAMPLES", 120)),  # Set it higher to fuzz.
+    database=None,
     derandomize=True,
     deadline=None,
-    database=None,
     suppress_health_check=list(HealthCheck),
 )
 LETTERS = "aZé\u0301'-.,3 \n\0我ह\u093f👍"

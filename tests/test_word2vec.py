@@ -61,7 +61,8 @@ def test_subsampling_is_gensims():
 
 @pytest.mark.parametrize("method", ["skipgram", "cbow"])
 @pytest.mark.parametrize("seed", [0, None])
-def test_planted_synonyms_become_neighbours(method, seed):
+def test_planted_synonyms_become_neighbours(method, seed, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     model = lw.Word2Vec(24, method=method, random_state=seed).fit(planted())
     assert all(model.most_similar(f"big{i}")[0][0] == f"large{i}" for i in range(20))
     assert model.history_.loss.iloc[-1] < model.history_.loss.iloc[0] < 16 * np.log(2) + 0.01
