@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from layerwise.data.arrays import read_idx
+from layerwise.readers.arrays import read_idx
 
 
 @dataclass(frozen=True)

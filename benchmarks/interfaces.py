@@ -23,10 +23,10 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import layerwise as lw
 from benchmarks.data import folder, mnist, table
 from benchmarks.report import Protocol, header, row, seconds, timed
-from layerwise.data.encoder import Reading
-from layerwise.data.inputs import Options
-from layerwise.data.kinds import learn_encoder
-from layerwise.data.readers import read_data
+from layerwise.encoders.base import Reading
+from layerwise.encoders.kinds import learn_encoder
+from layerwise.readers.inputs import Options
+from layerwise.readers.opening import read_data
 
 
 def _least(work: Callable[[], Any], tries: int = 5) -> float:
@@ -213,28 +213,18 @@ def everything(protocol: Protocol) -> None:
             )
         header("Seconds for the command", "344 penguins", "20,640 houses")
         tables = {"penguins": "species", "housing": "median_house_value"}
-        for command in (
-            "train",
-            "predict",
-            "evaluate",
-            "embed",
-            "suggest",
-            "cluster",
-            "inspect",
-            "export",
-        ):
-            times = []
-            for file, target in tables.items():
-                given = [f"{name}/{file}", folder("tables") / f"{file}.csv"][
-                    : 1 + (command != "export")
-                ]
-                given = (
-                    [given[1], "--target", target, "--out", given[0]]
-                    if command == "train"
-                    else given
-                )
-                times.append(_process("-m", "layerwise", command, *given, tries=1))
+        for command in "train predict evaluate embed suggest cluster inspect export".split():  # noqa: SIM905
+            times = (_command(command, Path(name), *table) for table in tables.items())
             row(f"`{command}`", *(f"{time:.1f}" for time in times))
+
+
+def _command(command: str, scratch: Path, table: str, target: str) -> float:
+    model, data = scratch / table, scratch / f"{table}.csv"
+    if command == "train":  # A tenth of the labels are blank, or there would be none to suggest.
+        rows = pd.read_csv(folder("tables") / data.name)
+        rows.assign(**{target: rows[target].where(rows.index % 10 > 0)}).to_csv(data, index=False)
+    given = {"train": [data, "--target", target, "--out", model], "export": [model]}
+    return _process("-m", "layerwise", command, *given.get(command, [model, data]), tries=1)
 
 
 def _times(model: Any, peer: Any, X: Any, y: Any, scratch: str) -> list[float]:

@@ -17,7 +17,7 @@ import layerwise as lw
 from benchmarks.data import Dataset, cifar10, folder, mnist, table
 from benchmarks.images import fit_and_score, report
 from benchmarks.report import Protocol, header, percent, row, seconds, timed
-from layerwise.data.pretrained import PretrainedEncoder
+from layerwise.encoders.pretrained import PretrainedEncoder
 from layerwise.models.verifier import best_threshold
 
 FACE_SETTINGS = {"margin": 0.25, "augment": ["shift", "mirror", "light", "erase"], "size": 64}

@@ -39,13 +39,18 @@ def series(protocol: Protocol) -> None:
         row(name, percent(ours, 1), seconds(our_time), percent(theirs, 1), seconds(their_time))
 
 
+def sums(count: int, steps: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Sequences of numbers beside marks, of which there is one in each half."""
+    random = np.random.default_rng(seed)
+    X = np.stack([random.random((count, steps)), np.zeros((count, steps))], axis=2)
+    for start in (0, steps // 2):
+        X[np.arange(count), start + random.integers(steps // 2, size=count), 1] = 1
+    return X, X.prod(2).sum(1)
+
+
 def adding(protocol: Protocol) -> None:
     """The sum of the two marked numbers among 200."""
-    random = np.random.default_rng(protocol.seeds[0])
-    X = np.stack([random.random((11_000, 200)), np.zeros((11_000, 200))], axis=2)
-    for start in (0, 100):
-        X[np.arange(len(X)), start + random.integers(100, size=len(X)), 1] = 1
-    y = X.prod(2).sum(1)
+    X, y = sums(11_000, 200, protocol.seeds[0])
     header("Adding problem, length 200", "Squared error", "Time")
     row("The mean", f"{y[10_000:].var():.3f}", "")
     for name in ("lstm", "gru", "rnn"):

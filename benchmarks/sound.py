@@ -11,7 +11,7 @@ import layerwise as lw
 from benchmarks.data import Dataset, spoken_digits
 from benchmarks.images import fit_and_score, report
 from benchmarks.report import Protocol, header, percent, row, timed
-from layerwise.data.sound import mel_power, read_sound
+from layerwise.readers.sound import mel_power, read_sound
 
 
 def _cepstra(path: str) -> np.ndarray:

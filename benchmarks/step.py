@@ -14,7 +14,7 @@ import layerwise as lw
 from benchmarks.data import mnist
 from benchmarks.report import Protocol, header, row, seconds, timed
 from layerwise import hardware
-from layerwise.training.device import product
+from layerwise.ops.products import product
 
 _BATCH, _ROWS = 128, 12_800
 

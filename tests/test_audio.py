@@ -7,7 +7,7 @@ import soundfile
 from scipy import signal
 
 import layerwise as lw
-from layerwise.data import sound
+from layerwise.readers import sound
 
 NAMES = ["rise", "fall"]
 

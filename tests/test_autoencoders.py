@@ -15,7 +15,7 @@ import layerwise as lw
 from layerwise.data.source import Batch
 from layerwise.data.spec import Block, Spec
 from layerwise.layers.denoising import Corruption
-from layerwise.training.visible import Visible
+from layerwise.ops.visible import Visible
 
 MIXED = Spec((5,), (Block("real", 1, "x"), Block("binary", 1), Block("categorical", 3, "c")))
 

@@ -9,6 +9,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from layerwise.cli.writing import write_csv
+
 pytestmark = pytest.mark.filterwarnings("always::layerwise.LayerwiseWarning")
 
 MODEL = "model.safetensors"
@@ -104,6 +106,17 @@ def test_predict_and_embed_carry_the_id_as_it_was_read(cli, trained, customers):
     )
     cli("embed", MODEL, "t.csv", "--out", "f.npy")
     assert len(np.load("f.npy")) == len(customers)
+
+
+def test_features_are_written_exactly_beside_any_key(tmp_path):
+    values = np.random.default_rng(0).standard_cauchy((4, 9)).astype(np.float32) ** 7
+    values[1] = np.nan
+    keys = pd.DataFrame({"id": ["a,b", 'say "c"', "d\ne", None], "row": [1, 2, 3, 4]})
+    frame = keys.join(pd.DataFrame(values).add_prefix("feature_"))
+    write_csv([frame[:3], frame[:0], frame[3:]], tmp_path / "f.csv")
+    written = pd.read_csv(tmp_path / "f.csv", dtype=dict.fromkeys(frame.columns[2:], np.float32))
+    assert written.id.fillna("").tolist() == keys.id.fillna("").tolist()
+    np.testing.assert_array_equal(written.iloc[:, 2:], values)
 
 
 def test_evaluate_agrees_with_predict(cli, trained, customers):

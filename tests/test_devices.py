@@ -11,7 +11,7 @@ from mock_gpu import mock_gpu
 from sklearn.base import clone
 
 import layerwise as lw
-from layerwise.training.device import device_of
+from layerwise.hardware import device_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::layerwise.LayerwiseWarning")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

@@ -6,10 +6,10 @@ from sklearn.datasets import make_classification
 
 import layerwise as lw
 from layerwise.data import splits
-from layerwise.models.baselines import Baseline
-from layerwise.models.estimate import estimate, wilson
-from layerwise.models.metrics import METRICS, Predictions
-from layerwise.models.verdict import verdict
+from layerwise.scoring.baselines import Baseline
+from layerwise.scoring.estimate import estimate, wilson
+from layerwise.scoring.metrics import METRICS, Predictions
+from layerwise.scoring.verdict import verdict
 
 
 def simulated(random, count, prior=(0.75, 0.25)):

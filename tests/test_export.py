@@ -8,8 +8,8 @@ import pytest
 import soundfile
 
 import layerwise as lw
-from layerwise.models.presets import PRESETS
 from layerwise.shipping import export
+from layerwise.stacking.presets import PRESETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::layerwise.LayerwiseWarning")
 ROWS = 37

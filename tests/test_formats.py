@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import layerwise as lw
-from layerwise.data import sheets
+from layerwise.readers import sheets
 
 
 def with_units(frame, path):

@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 
 import layerwise as lw
-from layerwise.data.encoder import Reading
-from layerwise.data.kinds import for_kind, learn_encoder
+from layerwise.encoders.base import Reading
+from layerwise.encoders.kinds import for_kind, learn_encoder
 
 
 def encode(images, encoder=None, **settings):

@@ -11,8 +11,8 @@ from layerwise.layers.bins import Bins
 from layerwise.layers.committee import Committee
 from layerwise.layers.denoising import Corruption, Denoising
 from layerwise.layers.lenet import CONNECTIONS, PartialConv, Subsampling
-from layerwise.models import presets
-from layerwise.training.visible import Visible
+from layerwise.ops.visible import Visible
+from layerwise.stacking import presets
 
 MIXED = Spec((6,), (Block("real", 2), Block("binary", 1), Block("categorical", 3)))
 

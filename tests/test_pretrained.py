@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import layerwise as lw
-from layerwise.data import hub
+from layerwise.encoders import hub
 
 SMALL = {
     "hidden_size": 32,

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import layerwise as lw
-from layerwise.data.inputs import Dialect, Options
-from layerwise.data.readers import read_data
+from layerwise.readers.inputs import Dialect, Options
+from layerwise.readers.opening import read_data
 
 CLEAN = "name,price,kind\ncafé,1234.5,a\nthé,0.25,b\nNone,7,a\n"
 

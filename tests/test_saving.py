@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from sklearn.base import clone
 
 import layerwise as lw
 from layerwise import storage
@@ -40,6 +41,7 @@ def test_a_model_opens_whole(model, kind, customers, digits, tmp_path):
         if kind == "table"
         else digits[0][:480]
     )
+    model = clone(model).set_params(random_state=model.random_state or 0)
     model.fit(X, digits[1][:480]).save(tmp_path / "m.safetensors")
     opened = lw.load(tmp_path / "m.safetensors")
     assert type(opened) is type(model)

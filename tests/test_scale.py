@@ -14,7 +14,8 @@ from PIL import Image
 
 import layerwise as lw
 from layerwise import limits
-from layerwise.data import readers, sound, spool
+from layerwise.data import spool
+from layerwise.readers import opening, sound
 
 
 @pytest.mark.parametrize(
@@ -63,7 +64,7 @@ def test_a_folder_streams_with_a_row_for_each_unreadable_file(cli, digits, monke
     paths = sorted(Path("images").glob("*/*"))
     for path in paths[:17] + paths[32:48]:
         path.write_bytes(b"")
-    monkeypatch.setattr(readers, "_FILES_AT_ONCE", 16)
+    monkeypatch.setattr(opening, "_FILES_AT_ONCE", 16)
     found = pd.read_csv(io.StringIO(cli("predict", "model.safetensors", "images")[1]))
     assert found.path.tolist() == list(map(str, paths))
     assert found.prediction.notna().tolist() == [path.stat().st_size > 0 for path in paths]

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 import layerwise as lw
-from layerwise.data.encoder import Reading
-from layerwise.data.kinds import guess_kind, learn_encoder, plain
 from layerwise.data.ragged import RaggedSource, stretched
-from layerwise.data.recordings import read_recording
+from layerwise.encoders.base import Reading
+from layerwise.encoders.kinds import guess_kind, learn_encoder, plain
+from layerwise.readers.recordings import read_recording
 
 QUICK = {
     "layers": [lw.Conv(8, 5), lw.Pool(None)],

@@ -20,12 +20,12 @@ from models.make import inputs, outputs
 
 import layerwise as lw
 from layerwise import records, storage
-from layerwise.data.encoder import Reading
-from layerwise.data.inputs import Dialect, Options
-from layerwise.data.kinds import learn_encoder
-from layerwise.data.readers import read_data
-from layerwise.data.words import pieces, rejoined
+from layerwise.encoders.base import Reading
+from layerwise.encoders.kinds import learn_encoder
+from layerwise.encoders.words import pieces, rejoined
 from layerwise.estimator import Model
+from layerwise.readers.inputs import Dialect, Options
+from layerwise.readers.opening import read_data
 
 FILES = sorted((Path(__file__).parent / "models").glob("format-*/*.safetensors"))
 SEEDED = settings(

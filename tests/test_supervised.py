@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_classification, make_friedman1, ma
 from sklearn.metrics import balanced_accuracy_score
 
 import layerwise as lw
-from layerwise.models import tuner
+from layerwise.fitting import tuner
 
 
 def hide(y, kept):

@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import layerwise as lw
-from layerwise.data.encoder import Reading
-from layerwise.data.kinds import learn_encoder
+from layerwise.encoders.base import Reading
+from layerwise.encoders.kinds import learn_encoder
 
 
 def learn(frame, **settings):

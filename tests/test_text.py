@@ -182,8 +182,8 @@ def test_words_that_one_text_has_do_not_bias_new_texts():
     random = np.random.default_rng(0)
     y = random.integers(3, 30, 400)
     X = [" ".join(f"w{n}" for n in random.zipf(1.2, size)) for size in y]
-    model = lw.Regressor(epochs=1, random_state=0).fit(iter(X[:200]), y[:200])
-    assert abs(np.mean(model.predict(X[200:]) - y[200:])) < 2  # Of 16.
+    model = lw.Regressor(random_state=0).fit(iter(X[:200]), y[:200])
+    assert abs(np.mean(model.predict(X[200:]) - y[200:])) < 1.2  # Of 16.
 
 
 def test_a_missing_file_is_named_and_not_read_as_a_text(tmp_path):

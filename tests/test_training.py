@@ -11,10 +11,11 @@ import layerwise as lw
 from layerwise import hardware
 from layerwise.data.source import TensorSource
 from layerwise.data.spec import Spec
+from layerwise.fitting.tuning import streamlined
 from layerwise.layers.base import build
-from layerwise.models.tuning import streamlined
-from layerwise.training import augment, device, loop, run
-from layerwise.training.noise import dropout
+from layerwise.ops import cost, products
+from layerwise.ops.noise import dropout
+from layerwise.training import augment, loop, run
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Optimizer, Schedule, orthogonalised
 
@@ -146,7 +147,7 @@ def test_dropout_has_the_stated_rate_and_keeps_the_mean(probability):
 def test_large_products_match_plain_ones_and_their_gradients():
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((128, 400), (300, 400), (300,))]
-    ours, plain = device.product(*inputs), nn.functional.linear(*inputs)
+    ours, plain = products.product(*inputs), nn.functional.linear(*inputs)
     gradients = [torch.autograd.grad(result.sin().sum(), inputs) for result in (ours, plain)]
     torch.testing.assert_close([ours, gradients[0]], [plain, gradients[1]], atol=0.01, rtol=0)
 
@@ -172,7 +173,7 @@ def test_bfloat16_needs_both_the_processor_and_enough_work(monkeypatch):
 
 def test_multiplications_count_each_weight_at_each_position():
     network = nn.Sequential(nn.Conv2d(2, 4, 3), nn.Flatten(), nn.Linear(36, 5))
-    assert device.multiplications(network, Spec.of(2, 5, 5)) == 4 * 2 * 9 * 9 + 36 * 5
+    assert cost.multiplications(network, Spec.of(2, 5, 5)) == 4 * 2 * 9 * 9 + 36 * 5
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from scipy.stats import chisquare
 from torch.nn import functional
 
 import layerwise as lw
-from layerwise.data.corpus import Corpus
-from layerwise.data.words import pieces, rejoined
+from layerwise.encoders.corpus import Corpus
+from layerwise.encoders.words import pieces, rejoined
 from layerwise.language import skipgram
 from layerwise.language.vectors import keep_chances
 

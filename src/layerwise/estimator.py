@@ -17,19 +17,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from layerwise import records, storage
-from layerwise.data.encoder import Encoder, Reading
-from layerwise.data.kinds import for_kind, learn_encoder, row_count
-from layerwise.data.media import is_path
 from layerwise.data.source import Source, TensorSource, joined
 from layerwise.data.splits import fingerprints
+from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.kinds import for_kind, learn_encoder, row_count
 from layerwise.errors import InputError, ModelFileError, check_count
 from layerwise.files import PathLike
+from layerwise.hardware import device_of
 from layerwise.limits import Allowance
+from layerwise.ops.cost import output_shape
+from layerwise.ops.steps import flattened
+from layerwise.readers.media import is_path
 from layerwise.report.record import Record
-from layerwise.training.device import device_of, output_shape
 from layerwise.training.inference import apply, by_recording
 from layerwise.training.run import HISTORY_COLUMNS, Run
-from layerwise.training.steps import flattened
 
 # A matrix product rounds a row by its place. So few go one by one, and their order changes nothing.
 FEW_ROWS = 24
@@ -204,19 +205,13 @@ def load(path: PathLike) -> Any:
     )
     try:
         model, state = records.unpack(record, arrays)
-        weights, names = state.pop("network_"), list(state)
-        if not isinstance(model, Model) or not all(
-            re.fullmatch(r"[a-z]\w*_", name) for name in names
-        ):
+        weights = state.pop("network_")
+        are_fitted = all(re.fullmatch(r"[a-z]\w*_", name) for name in state)
+        if not (isinstance(model, Model) and are_fitted):
             raise TypeError("it is not a fitted estimator")
-        model.__dict__.update(
-            state, history_=pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS)
-        )
-        for owner in type(model).__mro__:
-            for name, hint in inspect.get_annotations(owner).items():
-                is_plain = isinstance(hint, type) and hint is not Any and name in names
-                if is_plain and not isinstance(getattr(model, name), hint):
-                    raise TypeError(f"its {name} is no {hint.__name__}")
+        state["history_"] = pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS)
+        _check_types(type(model), state)
+        model.__dict__.update(state)
         with torch.random.fork_rng([]), allowance:
             network = model._new_network()
         network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
@@ -226,3 +221,11 @@ def load(path: PathLike) -> Any:
         ) from error
     model.network_ = network.eval()
     return model
+
+
+def _check_types(owner: type, state: dict[str, Any]) -> None:
+    for base in owner.__mro__:
+        for name, hint in inspect.get_annotations(base).items():
+            is_plain = isinstance(hint, type) and hint is not Any and name in state
+            if is_plain and not isinstance(state[name], hint):
+                raise TypeError(f"its {name} is no {hint.__name__}")

@@ -1,9 +1,11 @@
 """Where to compute, and in which precision."""
 
 import functools
+import itertools
 import os
 
 import torch
+from torch import nn
 
 from layerwise.errors import InputError
 
@@ -37,3 +39,16 @@ def precision(device: torch.device, work: float) -> torch.autocast:
     """The context for steps of `work` multiplications each. Weights stay float32."""
     enabled = work >= BFLOAT16_WORK and has_bfloat16(device)
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+def warm_allocator() -> None:
+    """Free one large block, after which glibc reuses smaller ones rather than map them afresh.
+
+    A step's activations otherwise page-fault every time, which takes a third of the step.
+    """
+    torch.empty(31 * 2**20, dtype=torch.uint8)
+
+
+def device_of(module: nn.Module) -> torch.device:
+    tensors = itertools.chain(module.parameters(), module.buffers())
+    return next((tensor.device for tensor in tensors), torch.device("cpu"))

@@ -10,8 +10,8 @@ from torch.nn import functional
 from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
-from layerwise.training.device import product, product_back
-from layerwise.training.noise import coin_flips, one_of
+from layerwise.ops.noise import coin_flips, one_of
+from layerwise.ops.products import product, product_back
 from layerwise.training.objective import Objective
 
 _RESTARTED, _RESTART_STEPS = 4, 4

@@ -8,7 +8,7 @@ from torch import Tensor
 from layerwise.boltzmann.hidden import Rectified
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
-from layerwise.training.device import lowered, outer_sum, product_back
+from layerwise.ops.products import lowered, outer_sum, product_back
 from layerwise.training.objective import Objective
 from layerwise.training.ranks import current
 

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from layerwise.data.source import Batch
-from layerwise.training.noise import coin_flips
+from layerwise.ops.noise import coin_flips
+from layerwise.ops.whitening import Whitening
+from layerwise.ops.window import Window
 from layerwise.training.objective import Objective
-from layerwise.training.whitening import Whitening
-from layerwise.training.window import Window
 
 _SPARSITY_COST = 4.0
 _BACKGROUND = 3.0  # Starting this far below the mean logit, no map is spent on empty background.

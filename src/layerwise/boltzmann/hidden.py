@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from layerwise.training.noise import coin_flips, drawn
+from layerwise.ops.noise import coin_flips, drawn
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 

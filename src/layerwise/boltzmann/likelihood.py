@@ -10,7 +10,7 @@ from torch import Tensor
 
 from layerwise.boltzmann.hidden import Binary
 from layerwise.boltzmann.machine import Machine, temperatures
-from layerwise.training.noise import repeating
+from layerwise.ops.noise import repeating
 
 _ENUMERATED_UNITS = 20
 _AVERAGED_STEPS = 8

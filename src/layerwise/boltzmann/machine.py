@@ -13,8 +13,8 @@ from torch.nn import functional
 
 from layerwise.boltzmann.hidden import Hidden
 from layerwise.data.spec import Spec
-from layerwise.training.device import product, product_back
-from layerwise.training.visible import Visible
+from layerwise.ops.products import product, product_back
+from layerwise.ops.visible import Visible
 
 # Of a column's own variance. Sharper units stop the chains from mixing, and then learn false modes.
 _LEAST_VARIANCE = 0.1
@@ -89,11 +89,10 @@ class Machine(nn.Module):
         hidden = self.hidden.sample(beta * hidden_input)
         return self.sample_visible(self.base_bias.lerp(self.visible_input(hidden), beta))
 
-    def cooled(self, values: Tensor, steps: int, free: Tensor | None = None) -> Tensor:
+    def cooled(self, values: Tensor, steps: int) -> Tensor:
         """Anneal these rows from noise to the model, which finds modes that `gibbs` would miss."""
         for beta in temperatures(steps)[1:]:
-            drawn = self.tempered_step(self.hidden_input(values), beta)
-            values = drawn if free is None else torch.where(free, drawn, values)
+            values = self.tempered_step(self.hidden_input(values), beta)
         return values
 
     def redrawn(self, values: Tensor) -> Tensor:

@@ -39,8 +39,8 @@ from layerwise.cli.options import (
     Type,
     Unlabeled,
     Window,
-    is_first_rank,
 )
+from layerwise.cli.telling import is_first_rank
 from layerwise.errors import DivergenceError, ExportError, InputError, RankError
 
 app = typer.Typer(

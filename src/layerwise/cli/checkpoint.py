@@ -14,10 +14,10 @@ import pandas as pd
 
 import layerwise
 from layerwise import records, storage
-from layerwise.cli.files import tell
 from layerwise.cli.request import Prepared, Request
-from layerwise.data.typed import split_sheet_name
+from layerwise.cli.telling import tell
 from layerwise.errors import InputError, ModelFileError, RankError, listing
+from layerwise.readers.typed import split_sheet_name
 from layerwise.training.journal import Interrupted, Journal
 from layerwise.training.ranks import Ranks
 

@@ -7,14 +7,14 @@ import numpy as np
 import torch
 
 from layerwise.cli.display import comparison_table, show, show_recall
-from layerwise.cli.files import tell
-from layerwise.data.targets import Quantity, given_labels
+from layerwise.cli.telling import tell
+from layerwise.encoders.targets import Quantity, given_labels
 from layerwise.models import Classifier, Regressor, flow_graph
-from layerwise.models.baselines import try_baselines, with_test_set
-from layerwise.models.estimate import estimate
 from layerwise.models.supervised import Trial
-from layerwise.models.verdict import verdict
 from layerwise.report.record import Table
+from layerwise.scoring.baselines import try_baselines, with_test_set
+from layerwise.scoring.estimate import estimate
+from layerwise.scoring.verdict import verdict
 
 
 def fit(

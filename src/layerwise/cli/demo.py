@@ -5,7 +5,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from layerwise.cli.contest import compare, fit
-from layerwise.cli.files import tell
+from layerwise.cli.telling import tell
 from layerwise.models import Classifier
 
 _LABELS = 50

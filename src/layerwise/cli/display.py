@@ -9,10 +9,10 @@ from rich.console import Console
 from rich.table import Table
 
 from layerwise.language.scores import SEQUENCE_METRICS
-from layerwise.models.baselines import Baseline
-from layerwise.models.estimate import Estimate
-from layerwise.models.metrics import METRICS, formatted, in_words
 from layerwise.report import record
+from layerwise.scoring.baselines import Baseline
+from layerwise.scoring.estimate import Estimate
+from layerwise.scoring.metrics import METRICS, formatted, in_words
 
 _SHOWN_CLASSES = 30
 
@@ -49,15 +49,7 @@ def show_contest(table: pd.DataFrame) -> None:
     metric, cells = table.metric[0], table.drop(columns="metric")
     for name in ("score", "spread"):
         cells[name] = [formatted(metric, value) for value in cells[name]]
-    cells = cells.map(
-        lambda cell: (
-            f"{cell:.2g}"
-            if isinstance(cell, float) and cell < 10
-            else f"{cell:,.0f}"
-            if not isinstance(cell, str)
-            else cell
-        )
-    )
+    cells = cells.map(_figure)
     cells.insert(0, "model", cells.pop("model"))
     _table(list(cells.rename(columns={"score": in_words(metric)})), cells.to_numpy().tolist())
 
@@ -93,6 +85,12 @@ def show_scores(title: str, scores: dict[str, Any]) -> None:
     )
     if "recall" in scores:
         show_recall(list(scores["recall"]), {"recall": list(scores["recall"].values())})
+
+
+def _figure(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    return f"{cell:.2g}" if isinstance(cell, float) and cell < 10 else f"{cell:,.0f}"
 
 
 def _table(header: Sequence[str] | None, rows: Sequence[Sequence[str]]) -> None:

@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from layerwise.cli.files import about, check_output, tell, write_csv
+from layerwise.cli.files import about
 from layerwise.cli.labels import add_labels, position_column
 from layerwise.cli.reading import Job, keyed, read_for
-from layerwise.data.table import find_column
+from layerwise.cli.telling import tell
+from layerwise.cli.writing import check_output, write_csv
+from layerwise.data.cells import find_column
 from layerwise.errors import InputError, listing
 from layerwise.files import replacing
 from layerwise.findings.viewing import Viewer

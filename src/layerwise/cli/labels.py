@@ -8,14 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from layerwise.cli.files import about, tell
-from layerwise.data.cells import BLANK_WORDS, look_like_dates, word
-from layerwise.data.inputs import Data
-from layerwise.data.notation import amounts, plain_numbers
-from layerwise.data.sheets import Expected, read_sheet
-from layerwise.data.table import find_column
-from layerwise.data.tabular import clean_labels
+from layerwise.cli.files import about
+from layerwise.cli.telling import tell
+from layerwise.cli.writing import as_typed
+from layerwise.data.cells import BLANK_WORDS, find_column, look_like_dates, word
 from layerwise.errors import InputError
+from layerwise.readers.inputs import Data
+from layerwise.readers.notation import amounts, plain_numbers
+from layerwise.readers.sheets import Expected, read_sheet
+from layerwise.readers.tabular import clean_labels
 
 
 def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
@@ -29,11 +30,7 @@ def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
         with about(path):
             cells = read_sheet(path, Expected()).frame
             given = cells.iloc[1:].set_axis(cells.iloc[0].str.strip(), axis=1)
-            given = given.map(
-                lambda cell: (
-                    cell[1:] if cell.lstrip("'")[:1] in tuple("=+-@") and cell[0] == "'" else cell
-                )
-            )
+            given = given.map(as_typed)
             places = (find_column(option, list(given)) for option in (name or "label", "label"))
             if (place := next((p for p in places if p is not None), None)) is None:
                 raise InputError(f"There is no column {name or 'label'!r}; name it with --target.")
@@ -73,10 +70,8 @@ def _rows_named(given: pd.DataFrame, data: Data, folder: Path) -> np.ndarray:
         rows = found(known, wanted.map(os.path.realpath))
         rows = rows.fillna(found(known, wanted.map(lambda cell: os.path.realpath(folder / cell))))
     elif (position := position_column(own)) in given:
-        key, rows = (
-            position,
-            found(pd.Series(range(1, len(own) + 1)).astype(str), cells(given, position)),
-        )
+        key = position
+        rows = found(pd.Series(range(1, len(own) + 1)).astype(str), cells(given, position))
         if data.layout.id_column and find_column(data.layout.id_column, shared) is not None:
             by_id = found(*(cells(frame, data.layout.id_column) for frame in (own, given)))
             rows = by_id if by_id.notna().all() else rows

@@ -1,16 +1,9 @@
 """The arguments and options that several commands share."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
-
-
-def is_first_rank() -> bool:
-    """Under `torchrun`, only this one prints and writes."""
-    return os.environ.get("RANK", "0") == "0" or "MASTER_ADDR" not in os.environ
-
 
 DataPath = Annotated[
     Path,

@@ -8,15 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from layerwise.cli.files import about, check_output, read, read_parts
-from layerwise.data.columns import Column
-from layerwise.data.encoder import Encoder
-from layerwise.data.inputs import Data, Dialect, Layout, Options
-from layerwise.data.pretrained import PretrainedEncoder
-from layerwise.data.series import SeriesEncoder
-from layerwise.data.table import TableEncoder, find_column
-from layerwise.data.text import TextEncoder
+from layerwise.cli.files import about, read, read_parts
+from layerwise.cli.writing import check_output
+from layerwise.data.cells import find_column
+from layerwise.encoders.base import Encoder
+from layerwise.encoders.columns import Column
+from layerwise.encoders.pretrained import PretrainedEncoder
+from layerwise.encoders.series import SeriesEncoder
+from layerwise.encoders.table import TableEncoder
+from layerwise.encoders.text import TextEncoder
 from layerwise.errors import InputError
+from layerwise.readers.inputs import Data, Dialect, Layout, Options
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def results_for(
         raise InputError(f"None of the files in {job.data} can be read: {waiting[0].unreadable[0]}")
 
 
-def columns_of(encoder: Encoder) -> tuple[Column, ...]:
+def trained_columns(encoder: Encoder) -> tuple[Column, ...]:
     """Of the table that it was learned on, if there was one and they had names."""
     encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
     table = encoder.table if isinstance(encoder, SeriesEncoder | TextEncoder) else encoder
@@ -64,7 +66,7 @@ def _options(
 ) -> Options:
     encoder = model.encoder_
     encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
-    columns = columns_of(encoder)
+    columns = trained_columns(encoder)
     like = vars(model).get("layout_") or Layout(tuple(column.name for column in columns))
     guessed_id = next((c.name for type in ("id", "group") for c in columns if c.type == type), None)
     like = dataclasses.replace(like, id_column=like.id_column or guessed_id)

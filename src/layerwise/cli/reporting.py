@@ -10,15 +10,15 @@ import numpy as np
 from sklearn.utils import _safe_indexing
 
 from layerwise.cli.display import comparison_table
-from layerwise.cli.files import tell
-from layerwise.data.inputs import Data
-from layerwise.data.kinds import row_count
+from layerwise.cli.telling import tell
+from layerwise.encoders.kinds import row_count
 from layerwise.files import replacing
 from layerwise.findings import gathering
 from layerwise.findings.viewing import Viewer
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq
 from layerwise.models.layered import Layered
 from layerwise.models.supervised import Trial
+from layerwise.readers.inputs import Data
 from layerwise.report.page import page
 from layerwise.report.record import Record, Table
 

@@ -8,18 +8,20 @@ from typing import Any
 
 import pandas as pd
 
-from layerwise.cli.files import about, read, tell
+from layerwise.cli.files import about, read
 from layerwise.cli.labels import add_labels
-from layerwise.data.columns import UNUSED_TYPES, guess_group, learn_column
-from layerwise.data.inputs import Data, Dialect, Layout, Options
-from layerwise.data.media import kind_of_file
-from layerwise.data.table import TableEncoder, find_column
-from layerwise.data.targets import are_quantities
+from layerwise.cli.telling import tell
+from layerwise.data.cells import find_column
+from layerwise.encoders.columns import UNUSED_TYPES, guess_group, learn_column
+from layerwise.encoders.table import TableEncoder
+from layerwise.encoders.targets import are_quantities
 from layerwise.errors import InputError, check_choice, listing
 from layerwise.layers import Pretrained
 from layerwise.models import load
-from layerwise.models.plan import Plan
-from layerwise.models.presets import PRESETS
+from layerwise.readers.inputs import Data, Dialect, Layout, Options
+from layerwise.readers.media import kind_of_file
+from layerwise.stacking.plan import Plan
+from layerwise.stacking.presets import PRESETS
 
 _TASKS = ("auto", "classify", "regress", "features", "generate", "sequence")
 
@@ -108,12 +110,11 @@ def prepare(request: Request) -> Prepared:
 
 
 def _check_bottom(path: Path, target: str | None) -> None:
-    encoder = load(path).encoder_ if target and path.suffix == ".safetensors" else None
+    if not target or path.suffix != ".safetensors":
+        return
+    encoder = load(path).encoder_
     columns = encoder.columns if isinstance(encoder, TableEncoder) else ()
-    if (
-        target
-        and find_column(target, [c.name for c in columns if c.type not in UNUSED_TYPES]) is not None
-    ):
+    if find_column(target, [c.name for c in columns if c.type not in UNUSED_TYPES]) is not None:
         raise InputError(
             f"{path} has the target as a feature: train it again with --drop {target}."
         )
@@ -144,9 +145,8 @@ def _read_all(request: Request, types: dict[str, str]) -> tuple[Data, Data | Non
         kind=kind or options.kind,
         reads_files=bool(kind),
     )
-    like = dataclasses.replace(
-        data.layout, was_folder=False
-    )  # A file of lines may follow a folder.
+    # A file of lines may follow a folder.
+    like = dataclasses.replace(data.layout, was_folder=False)
     loose = dataclasses.replace(options, needs_target=False, like=like)
     more = read(request.unlabeled, loose) if request.unlabeled else None
     return data, more, read(request.test, options) if request.test else None

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from layerwise.cli.files import check_output, tell, write_csv
-from layerwise.data.table import TableEncoder
+from layerwise.cli.telling import tell
+from layerwise.cli.writing import check_output, write_csv
+from layerwise.encoders.table import TableEncoder
 from layerwise.errors import InputError
 from layerwise.files import replacing
 from layerwise.layers import RBM

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from layerwise.cli.files import about, check_output, tell, write_csv
+from layerwise.cli.files import about
 from layerwise.cli.reading import Job, keyed, read_for
-from layerwise.data.text import TextEncoder
-from layerwise.data.words import words_in
+from layerwise.cli.telling import tell
+from layerwise.cli.writing import check_output, write_csv
+from layerwise.encoders.text import TextEncoder
+from layerwise.encoders.words import words_in
 from layerwise.errors import InputError
 from layerwise.language.neighbours import nearest_words
 from layerwise.layers.word2vec import WordVectors
@@ -29,13 +31,13 @@ def words(path: Path, query: str, count: int, out: Path | None) -> None:
         raise InputError(f"{path} has no word vectors: name the data to search with --in.")
     terms = re.findall(r"(?:^|\s)(-\s*|\+\s*)?(\S+)", query)
     vocabulary = model.encoder_.vocabulary
-    terms = [
-        (s, w)
-        for s, term in terms
-        for w in (
-            [term] if vocabulary.number_of(term) else [w for w in words_in(term) if w[0].isalnum()]
-        )
-    ]
+
+    def words_of(term: str) -> list[str]:
+        if vocabulary.number_of(term):
+            return [term]
+        return [word for word in words_in(term) if word[0].isalnum()]
+
+    terms = [(sign, word) for sign, term in terms for word in words_of(term)]
     positive, negative = ([w for s, w in terms if ("-" in s) == side] for side in (False, True))
     found = nearest_words(vocabulary, tables[0].vectors, positive, negative, count)
     write_csv(pd.DataFrame(found, columns=["word", "similarity"]).round(4), out)

@@ -4,9 +4,11 @@ from pathlib import Path
 
 from layerwise.cli import use
 from layerwise.cli.display import show_contest
-from layerwise.cli.files import about, check_output, tell, write_csv
+from layerwise.cli.files import about
 from layerwise.cli.reading import Job, read_for
 from layerwise.cli.request import Request, prepare
+from layerwise.cli.telling import tell
+from layerwise.cli.writing import check_output, write_csv
 from layerwise.errors import InputError
 from layerwise.models import Classifier, Regressor, compare, flow_graph, load
 

@@ -12,17 +12,18 @@ from layerwise.cli import use
 from layerwise.cli.checkpoint import Checkpoint
 from layerwise.cli.contest import compare, fit
 from layerwise.cli.display import comparison_table, show, show_scores
-from layerwise.cli.files import about, check_output, tell
-from layerwise.cli.options import is_first_rank
-from layerwise.cli.reading import columns_of
+from layerwise.cli.files import about
+from layerwise.cli.reading import trained_columns
 from layerwise.cli.reporting import Report, page_beside
 from layerwise.cli.request import Prepared, Request, prepare
-from layerwise.data.inputs import Data
-from layerwise.data.targets import Classes, are_quantities, given_labels
+from layerwise.cli.telling import is_first_rank, tell
+from layerwise.cli.writing import check_output
+from layerwise.encoders.targets import Classes, are_quantities, given_labels
 from layerwise.errors import InputError, warn
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack
 from layerwise.models.layered import Layered
 from layerwise.models.supervised import Trial
+from layerwise.readers.inputs import Data
 
 
 def run(
@@ -142,7 +143,9 @@ def _keeping_warnings() -> Iterator[list[str]]:
 
 def _save(model: Layered, data: Data, path: Path) -> None:
     replaced = path.exists()
-    numeric = tuple(column.name for column in columns_of(model.encoder_) if column.type == "number")
+    numeric = tuple(
+        column.name for column in trained_columns(model.encoder_) if column.type == "number"
+    )
     model.layout_ = dataclasses.replace(data.layout, numeric=numeric)
     model.save(path)
     tell(f"Saved the model as {path}" + ", in place of the file that was there" * replaced)

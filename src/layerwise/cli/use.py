@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from layerwise.cli.display import show_scores
-from layerwise.cli.files import about, check_output, write_array, write_csv
+from layerwise.cli.files import about
 from layerwise.cli.reading import Job, keyed, read_for, results_for
-from layerwise.data.inputs import Data
-from layerwise.data.targets import Classes, given_labels
+from layerwise.cli.writing import check_output, write_array, write_csv
+from layerwise.encoders.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
 from layerwise.layers.reconstructing import Reconstructing
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, load
 from layerwise.models.layered import Layered
-from layerwise.models.metrics import METRICS, metric_names, recalls
+from layerwise.readers.inputs import Data
+from layerwise.scoring.metrics import METRICS, metric_names, recalls
 
 Predictor = Classifier | Regressor | DBN | Seq2Seq
 

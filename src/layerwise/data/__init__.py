@@ -1,1 +1,1 @@
-"""Readers (files to arrays) and one encoder per kind of data (arrays to tensors)."""
+"""The forms that rows take inside the library, and the one splitter."""

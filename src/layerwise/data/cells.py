@@ -1,6 +1,7 @@
 """Reading a column's cells as words, numbers or dates, whatever type they arrive in."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -73,10 +74,8 @@ def date_orders(words: np.ndarray) -> set[str]:
     parts = pd.Series(words, dtype=object).str.extract(f"^{_NUMERIC_DATE}$").dropna().astype(int)
     if parts.empty:
         return set()
-    return {order for order, month in (("dmy", 1), ("mdy", 0)) if parts[month].max() <= 12} or {
-        "dmy",
-        "mdy",
-    }
+    months = {"dmy": parts[1], "mdy": parts[0]}
+    return {order for order, month in months.items() if month.max() <= 12} or set(months)
 
 
 def days(words: np.ndarray, day_first: bool) -> np.ndarray:
@@ -100,3 +99,11 @@ def days_since_1970(dates: pd.Series) -> np.ndarray:
 def row_name(cells: pd.Series, position: int) -> str:
     """A row as the user would look it up: readers index their tables by line number."""
     return f"{cells.index.name or 'row'} {cells.index[position]}"
+
+
+def find_column(name: str, names: Sequence[str]) -> int | None:
+    """A column's position: by its exact name, or else whatever its case and outer spaces."""
+    for key in (str, lambda text: text.strip().casefold()):
+        if matches := [i for i, other in enumerate(names) if key(other) == key(name)]:
+            return matches[0]
+    return None

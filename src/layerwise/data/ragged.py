@@ -149,12 +149,10 @@ def part_weights(lengths: Tensor, steps: int, parts: int) -> Tensor:
 
 def stretched(values: Tensor, steps: int) -> Tensor:
     """Every row at this length: the mean over each of that many equal parts of it."""
-    edges = (
-        lengths_of(values)[:, None].double() * torch.arange(steps + 1, device=values.device) / steps
-    )
+    lengths = lengths_of(values)[:, None].double()
+    edges = lengths * torch.arange(steps + 1, device=values.device) / steps
     values = functional.pad(filled(values, padding(values)), (0, 1)).double()
     whole = edges.long()[:, None].expand(-1, values.shape[1], -1)
-    sums = (values.cumsum(2) - values).gather(2, whole) + values.gather(2, whole) * edges.frac()[
-        :, None
-    ]
+    cut_step = values.gather(2, whole) * edges.frac()[:, None]
+    sums = (values.cumsum(2) - values).gather(2, whole) + cut_step
     return (sums.diff() / edges[:, 1, None, None]).float()

@@ -34,9 +34,8 @@ class Spec:
     blocks: tuple[Block, ...]
     kind: str = ""  # Of the data, if this is not yet a layer's output.
     ragged: bool = False  # Rows are sequences of any length; the shape has a typical one.
-    words: tuple[str, ...] = field(
-        default=(), repr=False
-    )  # Of text, whose steps number them from 1.
+    # Of text, whose steps number them from 1.
+    words: tuple[str, ...] = field(default=(), repr=False)
     beside: "Spec | None" = None  # Of a table's other columns, whose features precede the words.
 
     def __post_init__(self) -> None:

@@ -11,30 +11,29 @@ from sklearn.manifold import TSNE
 from torch import Tensor
 
 from layerwise.data.source import Source
-from layerwise.data.targets import Classes
+from layerwise.encoders.targets import Classes
 from layerwise.errors import InputError
 from layerwise.findings.hierarchy import hierarchy
 from layerwise.findings.viewing import Viewer
+from layerwise.fitting.problem import Problem
+from layerwise.fitting.suspects import suspicion
+from layerwise.geometry.features import Projection
+from layerwise.hardware import device_of
 from layerwise.layers.reconstructing import Reconstructing
 from layerwise.models import DBN, flow_graph
-from layerwise.models.features import Projection
-from layerwise.models.flow import FlowGraph
 from layerwise.models.inspecting import on_labels
 from layerwise.models.layered import Layered
-from layerwise.models.metrics import Predictions
-from layerwise.models.problem import Problem
 from layerwise.models.supervised import Supervised, Trial
-from layerwise.models.suspects import suspicion
 from layerwise.report.grid import picture
 from layerwise.report.record import Box, Example, Gallery, Record
-from layerwise.training.device import device_of
+from layerwise.scoring.metrics import Predictions
+from layerwise.stacking.flow import FlowGraph
 from layerwise.training.inference import apply, chunk_rows
 from layerwise.training.run import Run
 
-_EXAMPLES = {True: 12, False: 6}  # Pictures, and texts.
 _SHOWN_CLASSES = 26
 _MAPPED_ROWS, _SEARCHED_ROWS, _CHECKED_VALUES = 600, 400, 2**23
-_CLEAR_LEAD = {True: 1.0, False: 4.0}  # For classes in logits, and for numbers in typical errors.
+_CLEAR_LOGITS, _CLEAR_ERRORS = 1.0, 4.0  # The suspicion from which a class, or a number, is shown.
 
 
 def of_supervised(base: Record, model: Supervised, trial: Trial, viewer: Viewer | None) -> Record:
@@ -105,7 +104,7 @@ def _mistakes(trial: Trial, target: Any, viewer: Viewer) -> list[Example]:
     leads = suspicion(scores if problem.has_classes else predicted[:, None], truth)[1]
     order = np.argsort(-leads)
     order = order[(truth != predicted)[order]]
-    order = order[~pd.Series(rows[order]).duplicated()][: _EXAMPLES[viewer.has_pictures]]
+    order = order[~pd.Series(rows[order]).duplicated()][: viewer.room]
     pairs = [
         target.decode(part[order]) if problem.has_classes else part[order]
         for part in (truth, predicted)
@@ -118,8 +117,8 @@ def _mistakes(trial: Trial, target: Any, viewer: Viewer) -> list[Example]:
 def _suspects(model: Supervised, problem: Problem, viewer: Viewer, run: Run) -> list[Example]:
     most = max(200, _CHECKED_VALUES // problem.spec.size // (30 if problem.spec.words else 1))
     checked = np.sort(run.rows(len(problem.labels), most).cpu().numpy())
-    found = model._suspects(problem.keeping(checked), run).head(_EXAMPLES[viewer.has_pictures])
-    found = found[found.suspicion > _CLEAR_LEAD[problem.has_classes]]
+    found = model._suspects(problem.keeping(checked), run).head(viewer.room)
+    found = found[found.suspicion > (_CLEAR_LOGITS if problem.has_classes else _CLEAR_ERRORS)]
     captions = [
         f"{_shown(a)}, but looks like {_shown(b)}"
         for a, b in zip(found.label, found.likelier, strict=True)
@@ -146,10 +145,8 @@ def _looks(
     if problem is not None:
         picks = run.rows(len(problem.labels), _MAPPED_ROWS // (2 if len(problem.unlabeled) else 1))
         others = problem.unlabeled[run.rows(len(problem.unlabeled), _MAPPED_ROWS - len(picks))]
-        rows, labels = (
-            torch.cat([problem.labeled[picks], others]),
-            problem.labels[picks].cpu().numpy(),
-        )
+        rows = torch.cat([problem.labeled[picks], others])
+        labels = problem.labels[picks].cpu().numpy()
         target = vars(model)["target_"]
         colours = (
             pd.Categorical.from_codes(labels, pd.Index(target.values, object))
@@ -196,9 +193,8 @@ def _made_by(model: Layered, source: Source) -> list[Gallery]:
 
     if spec.ragged or spec.kind == "features" or not isinstance(model, Reconstructing):
         return []
-    values = source.take(
-        torch.arange(min(8 if spec.space else 2, len(source)), device=device_of(model.network_))
-    ).values
+    shown = min(8 if spec.space else 2, len(source))
+    values = source.take(torch.arange(shown, device=device_of(model.network_))).values
     with contextlib.suppress(InputError):  # Not every layer has a way down.
         rebuilt = model._downwards(model._upwards(values)).view_as(values)
         galleries.append(

@@ -37,10 +37,8 @@ def hierarchy(
         learners = [learners[round(i)] for i in np.linspace(0, len(learners) - 1, _MOST_LAYERS)]
     galleries = []
     for position in learners:
-        (layer, module), title = (
-            steps[position],
-            f"Layer {position + 1}: {steps[position][0].title}",
-        )
+        (layer, module) = steps[position]
+        title = f"Layer {position + 1}: {steps[position][0].title}"
         below = nn.Sequential(*(module for _, module in steps[: position + 1]))
         if isinstance(module, WordVectors):
             galleries.append(_neighbours(title, module, spec.words))
@@ -132,9 +130,8 @@ def _field(
 
     def box(place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         response = maps[(..., *place)]
-        slope = torch.autograd.grad(response, inputs, torch.rand_like(response), retain_graph=True)[
-            0
-        ]
+        direction = torch.rand_like(response)
+        (slope,) = torch.autograd.grad(response, inputs, direction, retain_graph=True)
         reached = slope.abs().sum((0, 1)).nonzero().numpy(force=True)
         return (reached.min(0), reached.max(0) + 1) if len(reached) else (0 * sides, sides)
 

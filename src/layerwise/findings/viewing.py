@@ -8,10 +8,10 @@ import pandas as pd
 import torch
 from sklearn.utils import _safe_indexing
 
-from layerwise.data.encoder import Encoder
-from layerwise.data.kinds import for_kind
-from layerwise.data.pretrained import PretrainedEncoder
-from layerwise.data.text import TextEncoder
+from layerwise.encoders.base import Encoder
+from layerwise.encoders.kinds import for_kind
+from layerwise.encoders.pretrained import PretrainedEncoder
+from layerwise.encoders.text import TextEncoder
 from layerwise.report.grid import picture
 from layerwise.report.record import Example
 
@@ -25,6 +25,7 @@ class Viewer:
         self.encoder = encoder.inner if isinstance(encoder, PretrainedEncoder) else encoder
         self.X, self.key_of = for_kind(X, encoder.kind), key_of
         self.has_pictures = encoder.kind not in ("table", "text")
+        self.room = 12 if self.has_pictures else 6  # For examples under one heading.
 
     def pictures(self, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """Of a long recording, its first window."""

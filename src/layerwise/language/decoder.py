@@ -10,9 +10,9 @@ from torch.nn import functional
 from layerwise.data.ragged import filled, lengths_of, padding
 from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec
+from layerwise.ops.cost import Costed, multiplications
+from layerwise.ops.noise import Dropout
 from layerwise.training.augment import augment
-from layerwise.training.device import Costed, multiplications
-from layerwise.training.noise import Dropout
 from layerwise.training.objective import Objective
 
 STOP = 0  # It also comes before the first word, and is the blank of an alignment.

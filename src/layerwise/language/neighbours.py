@@ -6,8 +6,8 @@ from difflib import get_close_matches
 import numpy as np
 from sklearn.preprocessing import normalize
 
-from layerwise.data.corpus import Vocabulary
-from layerwise.data.words import words_in
+from layerwise.encoders.corpus import Vocabulary
+from layerwise.encoders.words import words_in
 from layerwise.errors import InputError, check_count, listing
 
 

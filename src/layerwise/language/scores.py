@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from layerwise.data.words import spaced_out
+from layerwise.encoders.words import spaced_out
 
 SEQUENCE_METRICS = ("bleu", "wer", "exact")
 _RESAMPLES = 200

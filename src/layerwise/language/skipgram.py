@@ -6,7 +6,7 @@ makes the width a constant when Numba compiles, and lets it unroll every loop ov
 
 import numpy as np
 
-from layerwise.training.kernels import inlined, kernel, prefetch
+from layerwise.ops.kernels import inlined, kernel, prefetch
 
 LANE = 16
 _AHEAD = 1  # Words.

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from layerwise.data.spec import Unit
 from layerwise.errors import check_choice, check_fraction
-from layerwise.training.noise import Dropout
+from layerwise.ops.noise import Dropout
 
 
 class ScaledTanh(nn.Module):

@@ -8,9 +8,9 @@ from layerwise.errors import InputError, check_count, check_fraction
 from layerwise.layers.activation import activation, limits_of, unit_after
 from layerwise.layers.denoising import Codec, Corruption, DenoisingLayer
 from layerwise.layers.dense import Linear
+from layerwise.ops.products import product_back
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
-from layerwise.training.device import product_back
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState
 

@@ -11,8 +11,8 @@ from torch.nn import functional
 from layerwise.data.ragged import filled, lengths_of, padding
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
+from layerwise.ops.cost import Costed
 from layerwise.records import saved
-from layerwise.training.device import Costed
 
 _STEMS = (4, 6, 5)  # Letters: of two stems that count alone, and of the one that is paired.
 
@@ -86,9 +86,8 @@ class BagModule(Costed):
         # About 1 + log(count), at a term's first place.
         counts = 1 + 0.7 * sum(comes_again(after).float() for after in (1, 3, 7))
         # By its known terms' norm, a new text would outweigh one from training.
-        return places, is_first(terms) * counts * self.rarity[places] / lengths_of(values)[
-            :, None
-        ] ** 0.5
+        norms = lengths_of(values)[:, None] ** 0.5
+        return places, is_first(terms) * counts * self.rarity[places] / norms
 
     def forward(self, values: Tensor) -> Tensor:
         places, amounts = self.entries(values)

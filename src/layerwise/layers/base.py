@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Encoder, LengthRule, Reading, ScalingRule
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.encoders.base import Encoder, LengthRule, Reading, ScalingRule
 from layerwise.errors import InputError
 from layerwise.estimator import Model, read
 from layerwise.limits import Allowance, free_memory

@@ -7,9 +7,9 @@ from torch.nn import functional
 
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
+from layerwise.ops.noise import dropout
+from layerwise.ops.products import prefers_convolution, product
 from layerwise.records import saved
-from layerwise.training.device import prefers_convolution, product
-from layerwise.training.noise import dropout
 
 _GATE_SPEED = 3.0
 

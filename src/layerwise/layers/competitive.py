@@ -10,9 +10,9 @@ from layerwise.errors import check_count
 from layerwise.hardware import precision
 from layerwise.layers.base import UnsupervisedLayer
 from layerwise.layers.pool import Pool
+from layerwise.ops.window import Window
 from layerwise.records import saved
 from layerwise.training.run import RandomState, Stage
-from layerwise.training.window import Window
 
 _PATCHES_PER_CELL = 160
 _WHITENING_FLOOR = 0.1  # Of the mean variance: fainter directions are mostly noise.
@@ -68,16 +68,13 @@ class Competitive(UnsupervisedLayer):
         check_count("n_components", self.n_components)
         check_count("epochs", self.epochs)
         if not spec.space:
-            return nn.Sequential(nn.Linear(spec.size, self.n_components), nn.ReLU()), Spec.of(
-                self.n_components
-            )
+            cells = nn.Linear(spec.size, self.n_components)
+            return nn.Sequential(cells, nn.ReLU()), Spec.of(self.n_components)
         window = self._window(spec)
-        pool, output = Pool(self.pool, "average").build(
-            Spec.of(self.n_components, *window.output_space)
-        )
-        return nn.Sequential(
-            window.convolution(self.n_components), nn.ReLU(inplace=True), pool
-        ), output
+        maps = Spec.of(self.n_components, *window.output_space)
+        pool, output = Pool(self.pool, "average").build(maps)
+        module = nn.Sequential(window.convolution(self.n_components), nn.ReLU(inplace=True), pool)
+        return module, output
 
     @torch.no_grad()
     def learn(self, module: nn.Sequential, source: Source, spec: Spec, stage: Stage) -> None:
@@ -88,17 +85,16 @@ class Competitive(UnsupervisedLayer):
         with precision(stage.run.device, patches.numel() * len(whitening)):
             patches = (patches @ whitening).float()
         strength = patches.square().sum(1)
-        cells = _unit(
-            patches[
-                torch.multinomial(
-                    strength + 1e-12, self.n_components, len(patches) < self.n_components
-                )
-            ]
+        are_few = len(patches) < self.n_components
+        cells = functional.normalize(
+            patches[torch.multinomial(strength + 1e-12, self.n_components, are_few)]
         )
         for epoch in range(1, self.epochs + 1):
             with precision(stage.run.device, patches.numel() * len(cells)):
                 response, winner = (patches @ cells.T).float().max(1)
-            cells = _unit(cells.index_add(0, winner, patches * response.clamp(min=0)[:, None]))
+            cells = functional.normalize(
+                cells.index_add(0, winner, patches * response.clamp(min=0)[:, None])
+            )
             stage.record(epoch, float(1 - response.square().sum() / (strength.sum() + 1e-12)))
             if stage.progress(epoch / self.epochs) >= 1:
                 break
@@ -124,10 +120,5 @@ class Competitive(UnsupervisedLayer):
 def _whitening(patches: Tensor) -> Tensor:
     variances, axes = torch.linalg.eigh((patches.T @ patches / len(patches)).double())
     variances = variances.clamp(min=0)
-    return (
-        axes * (variances + _WHITENING_FLOOR * variances.mean() + 1e-12).rsqrt() @ axes.T
-    ).float()
-
-
-def _unit(vectors: Tensor) -> Tensor:
-    return functional.normalize(vectors, dim=1)
+    gains = (variances + _WHITENING_FLOOR * variances.mean() + 1e-12).rsqrt()
+    return (axes * gains @ axes.T).float()

@@ -6,9 +6,9 @@ from layerwise.data.spec import Spec
 from layerwise.errors import check_count
 from layerwise.layers.activation import after_weights, unit_after
 from layerwise.layers.base import Layer
+from layerwise.ops.steps import Masked
+from layerwise.ops.window import Window
 from layerwise.records import saved
-from layerwise.training.steps import Masked
-from layerwise.training.window import Window
 
 
 @saved

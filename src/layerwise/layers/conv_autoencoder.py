@@ -9,11 +9,11 @@ from layerwise.layers.activation import limits_of
 from layerwise.layers.conv import Conv
 from layerwise.layers.denoising import Codec, Corruption, DenoisingLayer
 from layerwise.layers.pool import Pool
+from layerwise.ops.window import Window
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState
-from layerwise.training.window import Window
 
 
 @saved

@@ -6,18 +6,18 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from layerwise.boltzmann.convolutional import ConvContrastive, ConvMachine
-from layerwise.data.intensity import is_ink
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.encoders.intensity import is_ink
 from layerwise.errors import InputError, check_choice, check_count, check_fraction
 from layerwise.layers.generative import Generative
 from layerwise.layers.online import RebuildingLayer
+from layerwise.ops.window import Window
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.inference import chunk_rows
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
-from layerwise.training.window import Window
 
 
 @saved

@@ -10,11 +10,11 @@ from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec
 from layerwise.errors import check_choice, check_fraction, check_positive
 from layerwise.layers.online import RebuildingLayer
+from layerwise.ops.noise import dropout
+from layerwise.ops.visible import Visible
 from layerwise.training.inference import chunk_rows
-from layerwise.training.noise import dropout
 from layerwise.training.objective import Objective
 from layerwise.training.run import Run
-from layerwise.training.visible import Visible
 
 _SPARSITY_COST = 3.0
 _COSTLY_WORK, _COSTLY_PERIOD = 100_000, 8

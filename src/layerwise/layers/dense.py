@@ -6,9 +6,9 @@ from layerwise.data.spec import Spec
 from layerwise.errors import check_count
 from layerwise.layers.activation import after_weights, unit_after
 from layerwise.layers.base import Layer
+from layerwise.ops.products import product
+from layerwise.ops.steps import Flat
 from layerwise.records import saved
-from layerwise.training.device import product
-from layerwise.training.steps import Flat
 
 
 class Linear(nn.Linear):

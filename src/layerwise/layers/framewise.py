@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from layerwise.data.source import Source, TensorSource
 from layerwise.data.spec import Spec
 from layerwise.layers.base import UnsupervisedLayer
+from layerwise.ops.cost import Costed, multiplications
+from layerwise.ops.steps import Masked
+from layerwise.ops.window import Window
 from layerwise.records import saved
-from layerwise.training.device import Costed, multiplications
 from layerwise.training.inference import chunk_rows
 from layerwise.training.run import Stage
-from layerwise.training.steps import Masked
-from layerwise.training.window import Window
 
 _STORED_VALUES = 2**25
 

@@ -15,10 +15,10 @@ from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch
 from layerwise.errors import InputError, check_count, listing
 from layerwise.estimator import Model
-from layerwise.training.device import device_of
+from layerwise.hardware import device_of
+from layerwise.ops.visible import Visible
 from layerwise.training.inference import chunk_rows
 from layerwise.training.run import RandomState, Run
-from layerwise.training.visible import Visible
 
 
 class Generative(Model):

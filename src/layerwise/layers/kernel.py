@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer, build
+from layerwise.ops.steps import Flat
 from layerwise.records import saved
-from layerwise.training.steps import Flat
 
 
 def rooted(features: Tensor) -> Tensor:

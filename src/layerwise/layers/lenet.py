@@ -9,9 +9,9 @@ from torch.nn import functional
 from layerwise.data.spec import Spec
 from layerwise.layers.activation import ScaledTanh
 from layerwise.layers.base import Layer
+from layerwise.ops.products import channels_last
+from layerwise.ops.window import Window
 from layerwise.records import saved
-from layerwise.training.device import channels_last
-from layerwise.training.window import Window
 
 # The maps of S2 that each map of C3 sees.
 CONNECTIONS = (
@@ -30,9 +30,8 @@ class Subsampling(Layer):
 
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         space = Window.over(spec, self.title, 2, stride=2).output_space
-        return nn.Sequential(_Subsampling(spec.shape[0]), ScaledTanh()), Spec.of(
-            spec.shape[0], *space
-        )
+        maps = spec.shape[0]
+        return nn.Sequential(_Subsampling(maps), ScaledTanh()), Spec.of(maps, *space)
 
 
 @saved

@@ -12,8 +12,8 @@ from layerwise.data.ragged import filled, lengths_of, padding, part_weights
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.layers.base import UnsupervisedLayer
+from layerwise.ops.cost import Costed
 from layerwise.records import saved
-from layerwise.training.device import Costed
 from layerwise.training.inference import apply
 from layerwise.training.run import Stage
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 from torch import Tensor
 
-from layerwise.data.kinds import for_kind
 from layerwise.data.source import Source, joined
 from layerwise.data.spec import Spec
+from layerwise.encoders.kinds import for_kind
 from layerwise.errors import listing, warn
+from layerwise.hardware import device_of
 from layerwise.layers.base import UnsupervisedLayer
 from layerwise.layers.reconstructing import Reconstructing
-from layerwise.training.device import device_of
 from layerwise.training.loop import train
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule

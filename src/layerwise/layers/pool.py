@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from layerwise.data.spec import Spec
 from layerwise.errors import check_choice, check_count
 from layerwise.layers.base import Layer
+from layerwise.ops.steps import PoolSteps
+from layerwise.ops.window import check_space
 from layerwise.records import saved
-from layerwise.training.steps import PoolSteps
-from layerwise.training.window import check_space
 
 _POOLS = {
     "max": (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d),
@@ -54,8 +54,7 @@ class Pool(Layer):
         """Each value fills its block."""
         if isinstance(module, PoolSteps):
             return super().decode(module, features)
-        for axis, (side, step) in enumerate(
-            zip(module.input_space, module.kernel_size, strict=True)
-        ):
-            features = features.repeat_interleave(step, axis + 2).narrow(axis + 2, 0, side)
+        blocks = zip(module.input_space, module.kernel_size, strict=True)
+        for axis, (side, step) in enumerate(blocks, 2):
+            features = features.repeat_interleave(step, axis).narrow(axis, 0, side)
         return features

@@ -4,10 +4,10 @@ from typing import Any, final
 import torch
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Reading
-from layerwise.data.hub import Origin
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
+from layerwise.encoders.base import Reading
+from layerwise.encoders.hub import Origin
 from layerwise.errors import InputError
 from layerwise.files import PathLike
 from layerwise.layers.base import UnsupervisedLayer
@@ -50,9 +50,8 @@ class Pretrained(UnsupervisedLayer):
         return _Centring(spec.size), Spec.of(spec.size)
 
     def learn(self, module: Any, source: Source, spec: Spec, stage: Stage) -> None:
-        module.mean = apply(nn.Identity(), source, stage.run.rows(len(source), 10_000), spec).mean(
-            0
-        )
+        rows = stage.run.rows(len(source), 10_000)
+        module.mean = apply(nn.Identity(), source, rows, spec).mean(0)
 
     def _reading(self, X: Any) -> Reading:
         return Reading(pretrained=self.origin())

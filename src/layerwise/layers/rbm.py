@@ -14,10 +14,10 @@ from layerwise.boltzmann.contrastive import Chains, Contrastive
 from layerwise.boltzmann.hidden import HIDDEN_UNITS
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
-from layerwise.data.encoder import ScalingRule
-from layerwise.data.kinds import plain
 from layerwise.data.source import Batch, Source
 from layerwise.data.spec import Spec, Unit
+from layerwise.encoders.base import ScalingRule
+from layerwise.encoders.kinds import plain
 from layerwise.errors import InputError, check_choice, check_count, check_fraction, listing
 from layerwise.layers.base import Layer
 from layerwise.layers.generative import Generative

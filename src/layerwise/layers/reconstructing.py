@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layerwise.data.kinds import for_kind
 from layerwise.data.source import Batch
+from layerwise.encoders.kinds import for_kind
 from layerwise.estimator import FEW_ROWS, Model
-from layerwise.training.device import device_of
+from layerwise.hardware import device_of
+from layerwise.ops.visible import Visible
 from layerwise.training.inference import by_recording, chunk_rows
-from layerwise.training.visible import Visible
 
 _NOVELTY = 10.0
 

@@ -12,10 +12,10 @@ from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_choice, check_count, check_fraction
 from layerwise.layers.base import Layer
 from layerwise.layers.online import OnlineLayer
+from layerwise.ops.cost import Costed
+from layerwise.ops.noise import Dropout
 from layerwise.records import saved
 from layerwise.training.budget import affordable_epochs
-from layerwise.training.device import Costed
-from layerwise.training.noise import Dropout
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
@@ -97,9 +97,8 @@ class Recurrent(OnlineLayer):
             _initialise(one, steps)
         module = Recurrence(cells, steps, self.sequences is True, self.dropout)
         width = len(cells) * self.n_components
-        return module, Spec.of(width, steps, ragged=spec.ragged) if module.sequences else Spec.of(
-            width
-        )
+        every_step = Spec.of(width, steps, ragged=spec.ragged)
+        return module, every_step if module.sequences else Spec.of(width)
 
     def objective(self, module: "Recurrence", source: Source, run: Run) -> "NextStep":
         return NextStep(module).to(run.device)

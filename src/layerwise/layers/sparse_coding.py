@@ -13,12 +13,13 @@ from layerwise.data.spec import Spec
 from layerwise.errors import InputError, check_count, check_positive
 from layerwise.layers.online import RebuildingLayer
 from layerwise.layers.pool import Pool
+from layerwise.ops.cost import Costed
+from layerwise.ops.products import product
+from layerwise.ops.window import Window
 from layerwise.records import saved
-from layerwise.training.device import Costed, product
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import RandomState, Run
-from layerwise.training.window import Window
 
 _STEPS = 150
 _PATCHES = 1024  # From each batch of images.

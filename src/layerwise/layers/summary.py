@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
+from layerwise.ops.steps import over_steps
 from layerwise.records import saved
-from layerwise.training.steps import over_steps
 
 
 @saved

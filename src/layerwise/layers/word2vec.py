@@ -9,25 +9,25 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 from torch.nn import functional
 
-from layerwise.data.corpus import END, UNKNOWN, Corpus, Vocabulary, documents_in
-from layerwise.data.encoder import Reading
-from layerwise.data.kinds import for_kind
-from layerwise.data.media import is_path
 from layerwise.data.ragged import RaggedSource, filled, padding
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.data.text import TextEncoder
+from layerwise.encoders.base import Reading
+from layerwise.encoders.corpus import END, UNKNOWN, Corpus, Vocabulary, documents_in
+from layerwise.encoders.kinds import for_kind
+from layerwise.encoders.text import TextEncoder
 from layerwise.errors import InputError, check_choice, check_count, check_fraction, check_positive
 from layerwise.files import PathLike
 from layerwise.language.formats import read_vectors, write_vectors
 from layerwise.language.neighbours import nearest_words, row_of
 from layerwise.language.vectors import Recipe, learn_vectors
 from layerwise.layers.base import UnsupervisedLayer
+from layerwise.ops.cost import Costed
+from layerwise.ops.noise import Dropout
+from layerwise.ops.steps import over_steps
+from layerwise.readers.media import is_path
 from layerwise.records import saved
-from layerwise.training.device import Costed
-from layerwise.training.noise import Dropout
 from layerwise.training.run import RandomState, Run, Stage
-from layerwise.training.steps import over_steps
 
 _USUAL_WORDS, _LEAST_EPOCHS, _MOST_EPOCHS = 1.3e8, 3, 30
 _PLENTY_OF_WORDS = 1e6

@@ -1,16 +1,16 @@
-"""The estimators that users fit, and the three stages that they go through."""
+"""The estimators that users fit, and the functions that study them."""
 
 from layerwise.estimator import load
 from layerwise.models.classifier import Classifier
 from layerwise.models.comparing import compare
 from layerwise.models.dbn import DBN
-from layerwise.models.estimate import Estimate
-from layerwise.models.flow import FlowGraph
 from layerwise.models.inspecting import flow_graph
 from layerwise.models.regressor import Regressor
 from layerwise.models.seq2seq import Seq2Seq
 from layerwise.models.stack import Stack
 from layerwise.models.verifier import Verifier
+from layerwise.scoring.estimate import Estimate
+from layerwise.stacking.flow import FlowGraph
 
 __all__ = [
     "DBN",

@@ -7,13 +7,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import _safe_indexing
 from torch import Tensor
 
-from layerwise.data.kinds import for_kind, row_count
 from layerwise.data.source import Source
 from layerwise.data.spool import slices
-from layerwise.data.targets import Classes
-from layerwise.models.metrics import Predictions
+from layerwise.encoders.kinds import for_kind, row_count
+from layerwise.encoders.targets import Classes
 from layerwise.models.supervised import Supervised
 from layerwise.records import saved
+from layerwise.scoring.metrics import Predictions
 from layerwise.training.inference import apply, by_recording
 
 _SETTLED_LABELS = 20  # For each class.

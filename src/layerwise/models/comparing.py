@@ -10,24 +10,24 @@ import pandas as pd
 import torch
 
 from layerwise.data import splits
-from layerwise.data.targets import Classes, Quantity, are_quantities, given_labels
+from layerwise.encoders.targets import Classes, Quantity, are_quantities, given_labels
 from layerwise.errors import InputError, check_count
 from layerwise.files import PathLike, replacing
+from layerwise.fitting.course import fit_network
+from layerwise.fitting.problem import Problem
+from layerwise.fitting.settings import Settings
+from layerwise.fitting.voting import Fitted
 from layerwise.layers import RBM, Dense
 from layerwise.layers.base import Layer
-from layerwise.models import network as networks
-from layerwise.models.baselines import try_baselines
 from layerwise.models.classifier import Classifier
-from layerwise.models.estimate import estimate_from
-from layerwise.models.fitting import fit_network
-from layerwise.models.flow import trace
-from layerwise.models.plan import Plan
-from layerwise.models.presets import Size
-from layerwise.models.problem import Problem
 from layerwise.models.regressor import Regressor
-from layerwise.models.settings import Settings
 from layerwise.models.supervised import Supervised
-from layerwise.models.voting import Fitted
+from layerwise.scoring.baselines import try_baselines
+from layerwise.scoring.estimate import estimate_from
+from layerwise.stacking import network as networks
+from layerwise.stacking.flow import trace
+from layerwise.stacking.plan import Plan
+from layerwise.stacking.presets import Size
 from layerwise.training.run import Pretraining, Run
 
 SCRATCH, PRETRAINED = "deep, from scratch", "deep, pre-trained"

@@ -16,22 +16,21 @@ from torch import Tensor, nn
 from layerwise.boltzmann import belief
 from layerwise.boltzmann.belief import Directed, Top
 from layerwise.boltzmann.likelihood import LogPartition
-from layerwise.data.encoder import Reading
 from layerwise.data.spec import Spec
-from layerwise.data.targets import Classes, given_labels
+from layerwise.encoders.base import Reading
+from layerwise.encoders.targets import Classes, check_lengths, given_labels, scored_rows
 from layerwise.errors import InputError, check_count, check_positive, listing
 from layerwise.estimator import read
+from layerwise.hardware import device_of
 from layerwise.layers import RBM
 from layerwise.layers.generative import Generative
 from layerwise.layers.reconstructing import Reconstructing
-from layerwise.models import presets
-from layerwise.models.belief_fit import BeliefFit, tied, untied
 from layerwise.models.layered import Layered
-from layerwise.models.metrics import Predictions
-from layerwise.models.plan import Plan
-from layerwise.models.posing import check_lengths, scored_rows
 from layerwise.records import saved
-from layerwise.training.device import device_of
+from layerwise.scoring.metrics import Predictions
+from layerwise.stacking import presets
+from layerwise.stacking.belief import BeliefFit, tied, untied
+from layerwise.stacking.plan import Plan
 from layerwise.training.run import RandomState, Run
 
 _SAMPLING_STEPS = 200

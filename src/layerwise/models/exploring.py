@@ -7,11 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from layerwise.data.source import Source
-from layerwise.data.targets import given_labels
+from layerwise.encoders.targets import check_lengths, given_labels
 from layerwise.errors import InputError, check_count
 from layerwise.estimator import Model
-from layerwise.models import landscape
-from layerwise.models.posing import check_lengths
+from layerwise.geometry import landscape
 from layerwise.training.run import RandomState, Run
 
 

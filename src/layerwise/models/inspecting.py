@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from layerwise.errors import InputError
 from layerwise.estimator import Model
+from layerwise.fitting.posing import repose
+from layerwise.fitting.problem import Problem
+from layerwise.hardware import device_of
 from layerwise.language.decoder import STOP, Decoder
-from layerwise.models.flow import FlowGraph, trace
-from layerwise.models.posing import repose
-from layerwise.models.problem import Problem
 from layerwise.models.supervised import Supervised
-from layerwise.training.device import device_of
+from layerwise.stacking.flow import FlowGraph, trace
 from layerwise.training.inference import chunk_rows
 from layerwise.training.run import Run
 

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from layerwise.data.inputs import Layout
 from layerwise.errors import InputError
 from layerwise.layers.base import Layer
 from layerwise.models.exploring import Exploring
-from layerwise.models.plan import Layers, cloned
+from layerwise.readers.inputs import Layout
+from layerwise.stacking.plan import Layers, cloned
 
 
 class Layered(Exploring):

@@ -4,10 +4,10 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from layerwise.data.targets import Quantity
-from layerwise.models.metrics import Predictions
+from layerwise.encoders.targets import Quantity
 from layerwise.models.supervised import Supervised
 from layerwise.records import saved
+from layerwise.scoring.metrics import Predictions
 
 
 @saved

@@ -13,36 +13,34 @@ from sklearn.utils import Tags
 from torch import Tensor, nn
 
 from layerwise.data import cells, splits
-from layerwise.data.encoder import Encoder
-from layerwise.data.kinds import for_kind, guess_kind, plain
-from layerwise.data.ragged import lengths_of
-from layerwise.data.sentences import LONGEST_ANSWER, Sentences, are_single_words
 from layerwise.data.source import ComputedSource, Source
 from layerwise.data.spec import Spec
-from layerwise.data.targets import given_labels
-from layerwise.data.text import LONGEST, TextEncoder
+from layerwise.encoders.base import Encoder
+from layerwise.encoders.kinds import for_kind, guess_kind, plain
+from layerwise.encoders.sentences import Sentences, are_single_words
+from layerwise.encoders.targets import check_lengths, given_labels
+from layerwise.encoders.text import LONGEST, TextEncoder
 from layerwise.errors import InputError, check_choice, check_count, check_fraction, listing
 from layerwise.estimator import read
+from layerwise.fitting.posing import numbered_groups
 from layerwise.language import scores
-from layerwise.language.beam import beam_search
+from layerwise.language.answering import answered
 from layerwise.language.decoder import Decoder, NextWord
 from layerwise.layers import LSTM, Conv, Word2Vec
 from layerwise.layers.base import Layer, build
-from layerwise.models.estimate import Estimate, wilson
 from layerwise.models.layered import Layered
-from layerwise.models.network import pretrain, pretrainable
-from layerwise.models.plan import Layers, Plan
-from layerwise.models.posing import check_lengths, numbered_groups
-from layerwise.models.presets import Size
 from layerwise.records import saved
+from layerwise.scoring.estimate import Estimate, sequence_estimate
+from layerwise.stacking.network import pretrain, pretrainable
+from layerwise.stacking.plan import Layers, Plan
+from layerwise.stacking.presets import Size
 from layerwise.training.augment import CHANGES
 from layerwise.training.budget import DEFAULT_WORK, work_left
-from layerwise.training.inference import like_lengths
 from layerwise.training.loop import train
 from layerwise.training.optimizer import Schedule, check_schedule
 from layerwise.training.run import RandomState, Run
 
-_MOST_HELD, _HELD_SHARE, _FEW_ROWS = 400, 0.05, 30
+_MOST_HELD, _HELD_SHARE = 400, 0.05
 _LEAST_STEPS, _MOST_EPOCHS = 1500, 40
 _WORK = 8 * DEFAULT_WORK
 
@@ -162,9 +160,9 @@ class Seq2Seq(Layered):
             trains, tests = (run.rows(len(rows))[part] for part in (~held | held.all(), held))
             self._train(network, encoder.spec, inputs, answers.to(run.device), trains, run)
             with run.stage("answer the hold-out"):
-                said = _answered(network, target, inputs, tests, stretch, self.beam)
+                said = answered(network, target, inputs, tests, stretch, self.beam)
             is_spelled = encoder.kind != "text" or target.vocabulary.by_character
-            estimate = _estimate(
+            estimate = sequence_estimate(
                 said, labels[held].map(str).tolist(), "wer" if is_spelled else "bleu"
             )
             state = {"target_": target, "estimate_": estimate, "width_": width, "stretch_": stretch}
@@ -177,7 +175,7 @@ class Seq2Seq(Layered):
         source, rows = self._encode(X)
         _check_whole(source)
         return np.array(
-            _answered(self.network_, self.target_, source, rows, self.stretch_, beam), object
+            answered(self.network_, self.target_, source, rows, self.stretch_, beam), object
         )
 
     def evaluate(self, X: Any, y: Any) -> dict[str, float]:
@@ -301,35 +299,3 @@ def _as_texts(y: Any) -> Any:
 def _check_whole(source: Source) -> None:
     if source.recordings is not None:
         raise InputError(f"A text has over {LONGEST:,} words: split it into sentences.")
-
-
-@torch.no_grad()
-def _answered(
-    network: nn.Sequential,
-    target: Sentences,
-    source: Source,
-    rows: Tensor,
-    stretch: float,
-    beam: int,
-) -> list[str]:
-    decoder = cast(Decoder, network.eval()[-1])
-    answers: dict[int, str] = {}
-    channels = 8 * beam if decoder.aligner else 32 * beam
-    for chunk in like_lengths(source, rows, channels):
-        values = source.take(rows[chunk]).values
-        limits = (1.5 * stretch * lengths_of(values) + 5).long().clamp(max=LONGEST_ANSWER)
-        found = beam_search(decoder, decoder.remember(network[:-1](values)), beam, limits)
-        answers |= dict(zip(chunk.tolist(), map(target.decode, found), strict=True))
-    return [answers[position] for position in range(len(rows))]
-
-
-def _estimate(said: list[str], truths: list[str], metric: str) -> Estimate:
-    rows = scores.tallies(said, truths)
-    low, high = scores.interval(rows, metric)
-    if metric == "wer":  # Resampling finds no spread in a flawless sample.
-        high = max(high, 3 / sum(len(truth.split()) for truth in truths))
-    elif len(rows) < _FEW_ROWS:
-        wide = wilson(scores.scores(rows)[metric] / 100.001, len(rows))
-        low, high = min(low, 100 * wide[0]), max(high, 100 * wide[1])
-    method = f"a hold-out of {len(rows):,} rows"
-    return Estimate(metric, scores.scores(rows)[metric], low, high, method, len(rows))

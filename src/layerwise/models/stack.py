@@ -6,19 +6,19 @@ from typing import Any, Self, final
 import torch
 from torch import Tensor, nn
 
-from layerwise.data.corpus import documents_in
-from layerwise.data.media import is_path, kind_of_file
 from layerwise.data.spec import Spec
+from layerwise.encoders.corpus import documents_in
 from layerwise.errors import InputError, check_choice, check_count, listing
 from layerwise.estimator import read
 from layerwise.layers.base import Layer, UnsupervisedLayer, build
 from layerwise.layers.reconstructing import Reconstructing
-from layerwise.models import network as networks
-from layerwise.models import presets
 from layerwise.models.layered import Layered
-from layerwise.models.plan import Layers, Plan
-from layerwise.models.unrolling import Untied, downwards, tune_unrolled, untied
+from layerwise.readers.media import is_path, kind_of_file
 from layerwise.records import saved
+from layerwise.stacking import network as networks
+from layerwise.stacking import presets
+from layerwise.stacking.plan import Layers, Plan
+from layerwise.stacking.unrolling import Untied, downwards, tune_unrolled, untied
 from layerwise.training.budget import work_left
 from layerwise.training.inference import warn_of_collapse
 from layerwise.training.run import RandomState, Run
@@ -85,10 +85,8 @@ class Stack(Layered, Reconstructing):
         check_count("epochs", self.epochs, optional=True)
         check_count("unroll_epochs", self.unroll_epochs, optional=True)
         check_choice("unroll", self.unroll, (None, True, False))
-        plan, unrolls = (
-            Plan.of(self.layers),
-            bool(self.unroll_epochs if self.unroll is None else self.unroll),
-        )
+        plan = Plan.of(self.layers)
+        unrolls = bool(self.unroll_epochs if self.unroll is None else self.unroll)
         reading = plan.reading(self)
         if is_path(X) and (reading.text == "always" or kind_of_file(X) == "text"):
             X = documents_in(X)

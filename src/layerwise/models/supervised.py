@@ -11,26 +11,26 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Encoder
-from layerwise.data.kinds import for_kind
-from layerwise.data.sequence import SequenceEncoder
 from layerwise.data.source import Source
 from layerwise.data.splits import fingerprints
-from layerwise.data.targets import Classes, Quantity
+from layerwise.encoders.base import Encoder
+from layerwise.encoders.kinds import for_kind
+from layerwise.encoders.sequence import SequenceEncoder
+from layerwise.encoders.targets import Classes, Quantity, scored_rows
 from layerwise.errors import InputError, check_choice, check_count, warn
 from layerwise.files import PathLike
-from layerwise.models import network as networks
-from layerwise.models.estimate import Estimate, estimate_from
-from layerwise.models.fitting import fit_network
+from layerwise.fitting.course import fit_network
+from layerwise.fitting.posing import pose, repose
+from layerwise.fitting.problem import Problem
+from layerwise.fitting.settings import Settings
+from layerwise.fitting.suspects import second_guesses, suspicion
+from layerwise.fitting.voting import Fitted
+from layerwise.hardware import device_of
 from layerwise.models.layered import Layered
-from layerwise.models.metrics import Predictions, metric_names
-from layerwise.models.plan import Layers, Plan
-from layerwise.models.posing import pose, repose, scored_rows
-from layerwise.models.problem import Problem
-from layerwise.models.settings import Settings
-from layerwise.models.suspects import second_guesses, suspicion
-from layerwise.models.voting import Fitted
-from layerwise.training.device import device_of
+from layerwise.scoring.estimate import Estimate, estimate_from
+from layerwise.scoring.metrics import Predictions, metric_names
+from layerwise.stacking import network as networks
+from layerwise.stacking.plan import Layers, Plan
 from layerwise.training.inference import by_recording, warn_of_collapse
 from layerwise.training.run import RandomState, Run
 

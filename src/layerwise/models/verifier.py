@@ -9,15 +9,14 @@ from sklearn.preprocessing import normalize
 from sklearn.utils import _safe_indexing
 from torch import Tensor, nn
 
-from layerwise.data.kinds import plain, row_count
-from layerwise.data.targets import given_labels
+from layerwise.encoders.kinds import plain, row_count
+from layerwise.encoders.targets import check_lengths, given_labels
 from layerwise.errors import InputError
 from layerwise.estimator import Model
 from layerwise.layers.base import Layer, build
 from layerwise.models.classifier import Classifier
-from layerwise.models.estimate import Estimate, wilson
-from layerwise.models.posing import check_lengths
 from layerwise.records import saved
+from layerwise.scoring.estimate import Estimate, wilson
 from layerwise.training.augment import reflect
 from layerwise.training.ranks import Ranks
 from layerwise.training.run import Run
@@ -80,10 +79,8 @@ class Verifier(Model):
         count = len(set(classes[held]))  # Pairs of one class succeed or fail together.
         low, high = wilson(accuracy, 2 * count)
         method = f"pairs from {count:,} held-out classes"
-        run.records, run.notes = (
-            classifier.history_.to_dict("records"),
-            classifier.notes_,
-        )
+        run.records = classifier.history_.to_dict("records")
+        run.notes = classifier.notes_
         self._set_fitted(
             run,
             classifier.encoder_,

@@ -1,1 +1,1 @@
-"""Pictures of what a model has learned."""
+"""A plain record as a page, charts and sheets."""

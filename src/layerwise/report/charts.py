@@ -55,10 +55,8 @@ def comparison_chart(table: pd.DataFrame) -> bytes:
     """Of a table from `compare`."""
     has_depths = "layers" in table
     figure = Figure((9 if has_depths else 7, 4), layout="constrained")
-    panels, across = (
-        figure.subplots(1, 1 + has_depths, squeeze=False)[0],
-        "layers" if has_depths else "labels",
-    )
+    panels = figure.subplots(1, 1 + has_depths, squeeze=False)[0]
+    across = "layers" if has_depths else "labels"
     for colour, (model, rows) in zip(
         PALETTE[::-1][10:], table.groupby("model", sort=False), strict=False
     ):

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from layerwise.data.encoder import Encoder
-from layerwise.data.targets import Classes, Quantity
+from layerwise.encoders.base import Encoder
+from layerwise.encoders.targets import Classes, Quantity
 from layerwise.errors import ExportError, extra
 from layerwise.files import PathLike, replacing
 from layerwise.shipping.intake import Inputs, Intake, intake_for

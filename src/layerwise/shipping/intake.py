@@ -8,19 +8,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from layerwise.data import audio, sound
-from layerwise.data.audio import AudioEncoder
-from layerwise.data.columns import DATE_TYPES
-from layerwise.data.encoder import Encoder
-from layerwise.data.image import ImageEncoder
 from layerwise.data.ragged import ended, filled, lengths_of, stretched
-from layerwise.data.scaling import LINEAR_RANGE, Scaling
-from layerwise.data.sequence import Framing
-from layerwise.data.series import SeriesEncoder
-from layerwise.data.table import TableEncoder
-from layerwise.data.text import LONGEST, TextEncoder
-from layerwise.data.volume import VolumeEncoder
+from layerwise.encoders import audio
+from layerwise.encoders.audio import AudioEncoder
+from layerwise.encoders.base import Encoder
+from layerwise.encoders.columns import DATE_TYPES
+from layerwise.encoders.image import ImageEncoder
+from layerwise.encoders.scaling import LINEAR_RANGE, Scaling
+from layerwise.encoders.sequence import Framing
+from layerwise.encoders.series import SeriesEncoder
+from layerwise.encoders.table import TableEncoder
+from layerwise.encoders.text import LONGEST, TextEncoder
+from layerwise.encoders.volume import VolumeEncoder
 from layerwise.errors import InputError
+from layerwise.readers import sound
 
 Inputs = dict[str, Tensor]
 

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from layerwise.data.source import Batch
+from layerwise.ops.kernels import kernel
 from layerwise.sparse.lasso import lasso
-from layerwise.training.kernels import kernel
 from layerwise.training.objective import Objective
 from layerwise.training.ranks import current
 

@@ -1,1 +1,1 @@
-"""The one training loop, and what it owns: optimiser, clock, device, precision and randomness."""
+"""The one training loop, and what it owns: optimiser, clock, ranks and augmentation."""

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from layerwise.data.ragged import stretched
 from layerwise.data.spec import Spec
+from layerwise.ops.noise import uniform
 from layerwise.training.augment_steps import SERIES_CHANGES, SOUND_CHANGES, augment_steps
-from layerwise.training.noise import uniform
 
 # Other changes blur a class at worst. Symmetries can turn one class into another.
 SYMMETRIES = ("mirror", "flip", "reverse", "transpose")
@@ -80,9 +80,8 @@ def _nudge(images: Tensor) -> Tensor:
 
 def _affine(images: Tensor, ranges: tuple[Any, ...], mode: str) -> Tensor:
     """Each image under its own map, whose entries lie within these ranges of the identity's."""
-    maps = uniform(images, 2, 3) * _kept_on(images.device, ranges) + torch.eye(
-        2, 3, device=images.device
-    )
+    identity = torch.eye(2, 3, device=images.device)
+    maps = uniform(images, 2, 3) * _kept_on(images.device, ranges) + identity
     grid = functional.affine_grid(maps, list(images.shape), align_corners=False)
     return functional.grid_sample(images, grid, mode, "border", align_corners=False)
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from layerwise.data.audio import FLOOR, MIDDLE, UNIT
 from layerwise.data.ragged import ended, filled, lengths_of, padding
-from layerwise.training.noise import uniform
+from layerwise.encoders.audio import FLOOR, MIDDLE, UNIT
+from layerwise.ops.noise import uniform
 
 SERIES_CHANGES = ("crop", "tempo", "scale", "jitter")
 SOUND_CHANGES = ("crop", "tempo", "pitch", "tone", "hiss", "volume", "mask")

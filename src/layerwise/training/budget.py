@@ -5,7 +5,7 @@ import math
 from torch import nn
 
 from layerwise.data.spec import Spec
-from layerwise.training.device import multiplications, multiplications_per_second
+from layerwise.ops.cost import multiplications, multiplications_per_second
 from layerwise.training.run import Run
 
 # With no time limit the budget is fixed, so that a seed gives the same model on a busy machine.

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
 from layerwise.data.spec import Spec
 from layerwise.errors import warn
+from layerwise.ops.steps import Flat
 from layerwise.training.ranks import divided
 from layerwise.training.run import Run
-from layerwise.training.steps import Flat
 
 _CHUNK_VALUES = 2**18  # Input values a chunk, so that the activations stay in the cache.
 _STORED_VALUES = 2**26
@@ -80,7 +80,6 @@ def warn_of_collapse(
     network: nn.Module, source: Source, rows: Tensor, spec: Spec, what: str
 ) -> None:
     outputs = apply(nn.Sequential(network, Flat(spec.ragged)).eval(), source, rows, spec)
-    if len(outputs) > 1 and bool(
-        (outputs.amax(0) - outputs.amin(0) <= 1e-6 * outputs.abs().max().clamp(max=1)).all()
-    ):
+    is_constant = outputs.amax(0) - outputs.amin(0) <= 1e-6 * outputs.abs().max().clamp(max=1)
+    if len(outputs) > 1 and is_constant.all():
         warn(f"The {what} collapsed to a constant: they are the same for every training row.")

@@ -19,7 +19,7 @@ from layerwise.training.run import Stage
 
 _ATTEMPTS = 3
 # How far the logs of the lengths in a batch differ; batch norm needs its batches to be more alike.
-_MIXING = {False: 0.1, True: 0.8}
+_MIXING, _MIXING_UNDER_NORMS = 0.1, 0.8
 _BLOW_UP = 1e3  # An epoch's loss this many times the first batch's is divergence, even if finite.
 
 
@@ -69,7 +69,8 @@ class _Attempt:
     def run(self, saved: Any) -> int | None:
         """Returns the epoch in which training diverged, if it did."""
         objective, stage, journal = self.objective, self.stage, self.stage.run.journal
-        mixing = _MIXING[any(isinstance(part, _BatchNorm) for part in objective.modules())]
+        has_norms = any(isinstance(part, _BatchNorm) for part in objective.modules())
+        mixing = _MIXING_UNDER_NORMS if has_norms else _MIXING
         if saved:
             self.step, self.rate, self.first_loss, losses, self.moments = saved["loop"]
             self.losses = list(losses.to(stage.run.device))

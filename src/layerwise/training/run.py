@@ -16,8 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from torch import nn
 
 from layerwise.errors import InputError, check_choice, check_positive
-from layerwise.hardware import choose_device
-from layerwise.training.device import warm_allocator
+from layerwise.hardware import choose_device, warm_allocator
 from layerwise.training.journal import Journal, restore, snapshot
 from layerwise.training.ranks import Ranks, on_own_rows
 

@@ -1,0 +1,14 @@
+"""Notices, which go to standard error."""
+
+import os
+import sys
+
+
+def is_first_rank() -> bool:
+    """Under `torchrun`, only this one prints and writes."""
+    return os.environ.get("RANK", "0") == "0" or "MASTER_ADDR" not in os.environ
+
+
+def tell(message: str) -> None:
+    if is_first_rank():
+        print(message, file=sys.stderr)

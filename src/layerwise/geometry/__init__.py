@@ -1,0 +1,1 @@
+"""Rows as points: fixed features, their neighbour graph, probes and clusters."""

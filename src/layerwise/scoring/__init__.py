@@ -1,0 +1,1 @@
+"""How good a model is: metrics, their intervals, shallow baselines and the verdict."""
