@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.datasets import load_sample_images
 from sklearn.feature_extraction.image import extract_patches_2d
-from sklearn.manifold import TSNE
+from sklearn.metrics.pairwise import cosine_similarity
 
 import layerwise as lw
 from benchmarks.data import folder, mnist
@@ -51,6 +51,7 @@ def edges() -> None:
 
 def running_sum() -> None:
     X, y = sums(4001, 60, seed=0)
+    X[0, X[0, :, 1] > 0, 0], y[0] = (0.9, 0.8), 1.7  # Far from the mean, so that each step shows.
     model = lw.Regressor("lstm", **_QUIET).fit(X[1:], y[1:])
     answers = model.predict([X[0, :end] for end in range(1, 61)])
     axes = Figure((6, 2.4), layout="constrained").subplots()
@@ -68,12 +69,8 @@ def words() -> None:
     seeds = ("copper", "violin", "sparrow", "anger", "france", "triangle")
     groups = [[seed, *dict(model.most_similar(seed, topn=4))] for seed in seeds]
     vectors = model.vectors_[[model.vocabulary_[word] for group in groups for word in group]]
-    places = TSNE(perplexity=12, metric="cosine", random_state=0).fit_transform(vectors)
-    axes = Figure((7, 4.5), layout="constrained").subplots()
-    for number, (word, place) in enumerate(zip(np.ravel(groups), places, strict=True)):
-        weight = "bold" if word in seeds else "normal"
-        axes.annotate(word, place, color=f"C{number // 5}", weight=weight, ha="center")
-    axes.update_datalim(places)
-    axes.autoscale()
-    axes.set_axis_off()
+    axes = Figure((6.5, 5.5), layout="constrained").subplots()
+    axes.figure.colorbar(axes.imshow(cosine_similarity(vectors), "Blues", vmin=0), shrink=0.6)
+    axes.set_yticks(range(len(vectors)), np.ravel(groups), size=9)
+    axes.set_xticks(range(0, len(vectors), 5), seeds, size=9)
     axes.figure.savefig(_FOLDER / "words.png", dpi=100)
