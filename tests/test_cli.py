@@ -9,7 +9,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+import layerwise as lw
+from layerwise.cli.labels import add_labels
 from layerwise.cli.writing import write_csv
+from layerwise.readers.inputs import Options
+from layerwise.readers.opening import read_data
 
 pytestmark = pytest.mark.filterwarnings("always::layerwise.LayerwiseWarning")
 
@@ -117,6 +121,19 @@ def test_features_are_written_exactly_beside_any_key(tmp_path):
     written = pd.read_csv(tmp_path / "f.csv", dtype=dict.fromkeys(frame.columns[2:], np.float32))
     assert written.id.fillna("").tolist() == keys.id.fillna("").tolist()
     np.testing.assert_array_equal(written.iloc[:, 2:], values)
+
+
+def test_sentences_that_all_differ_are_a_sequence(cli):
+    texts = [f"word{n} and word{n + 1}" for n in range(30)]
+    pd.DataFrame({"said": texts, "meant": texts[::-1]}).to_csv("t.csv", index=False)
+    assert "Task: sequence" in cli("train", "t.csv", "--target", "meant", "--epochs", 1)[2]
+
+
+def test_a_new_class_in_a_file_of_labels_is_named(cli, customers):
+    customers.to_csv("t.csv", index=False)
+    Path("done.csv").write_text("row,churn\n1,yes\n2,yse\n")
+    with pytest.warns(lw.LayerwiseWarning, match="labels that the data lacks: 'yse'"):
+        add_labels(read_data(Path("t.csv"), Options("churn")), [Path("done.csv")], "churn")
 
 
 def test_evaluate_agrees_with_predict(cli, trained, customers):

@@ -1,4 +1,5 @@
 import copy
+import queue
 import random
 import time
 
@@ -15,7 +16,7 @@ from layerwise.fitting.tuning import streamlined
 from layerwise.layers.base import build
 from layerwise.ops import cost, products
 from layerwise.ops.noise import dropout
-from layerwise.training import augment, loop, run
+from layerwise.training import augment, display, loop, run
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Optimizer, Schedule, orthogonalised
 
@@ -125,6 +126,26 @@ def test_a_fit_leaves_global_state_alone(digits):
     lw.Classifier(epochs=1).fit(digits[0][:100], digits[1][:100], digits[0][100:300])
     lw.Stack(epochs=1).fit(digits[0][:100].reshape(100, -1))
     assert state() == before
+
+
+def test_a_log_gets_a_line_when_it_has_been_quiet(monkeypatch):
+    monkeypatch.setattr(display, "_QUIET_SECONDS", 0.001)
+    lines = queue.Queue()
+    shown = display.Display(verbose=True)
+    monkeypatch.setattr(shown, "say", lines.put)
+    with shown.stage("fine-tune") as show:
+        show(0.25)
+        with shown.running():
+            assert lines.get(timeout=30).endswith(" s: fine-tune, 25%")
+
+
+def test_a_fit_says_when_it_used_up_its_time(digits):
+    def last_note(seconds):
+        model = lw.Stack([lw.Autoencoder(4)], epochs=1, time_limit=seconds)
+        return model.fit(digits[0][:50]).notes_[-1]
+
+    assert "time limit" in last_note(1e-6)
+    assert "time limit" not in last_note(1e6)
 
 
 def test_progress_shows_on_a_terminal_only(capsys, monkeypatch):

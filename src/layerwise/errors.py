@@ -61,6 +61,15 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(words[:most]) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def named(noun: str, names: Collection[object]) -> str:
+    """Such as: the columns 'a', 'b'."""
+    return f"the {noun}{'s' * (len(names) != 1)} {listing(map(repr, names))}"
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise InputError(f"{name} must be one of {listing(map(repr, choices), 20)}; got {value!r}.")

@@ -36,6 +36,7 @@ from layerwise.training.run import HISTORY_COLUMNS, Run
 FEW_ROWS = 24
 _SPARE_BYTES = 2**25  # For what a network holds beside the weights that are saved.
 _LEAST_CENTRED = 10  # Rows.
+_SPARE_TIME = 0.15  # A fit that leaves more of its time limit than this had no use for it.
 
 
 class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC):
@@ -133,6 +134,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         return tags
 
     def _set_fitted(self, run: Run, encoder: Encoder, network: nn.Sequential, **state: Any) -> None:
+        if run.timed and run.seconds_left < _SPARE_TIME * run.deadline:
+            run.note("Training used up its time limit, and may do better with more.")
         self.__dict__.update(state, encoder_=encoder, history_=run.history, notes_=run.notes)
         self.network_ = network.eval()
 

@@ -37,7 +37,9 @@ def read(path: PathLike) -> tuple[Any, Arrays]:
             metadata = file.metadata() or {}
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError, AttributeError, ValueError) as error:
-        raise ModelFileError(f"{path} is not a layerwise model, or is damaged ({error}).") from None
+        is_foreign = Path(path).suffix not in (".safetensors", ".checkpoint", "")
+        cause = "those end in .safetensors by default" if is_foreign else error
+        raise ModelFileError(f"{path} is not a layerwise model, or is damaged ({cause}).") from None
     _check_version(path, metadata.get("layerwise_format"))
     text = metadata.get("record", "")
     if metadata.get("sha256") != _checksum(text, arrays):

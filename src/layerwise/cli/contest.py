@@ -1,6 +1,5 @@
 """Fitting a model, and printing it beside shallow ones."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -15,15 +14,6 @@ from layerwise.report.record import Table
 from layerwise.scoring.baselines import try_baselines, with_test_set
 from layerwise.scoring.estimate import estimate
 from layerwise.scoring.verdict import verdict
-
-
-def fit(
-    model: Classifier | Regressor, X: Any, y: Any, unlabeled: Any = None, groups: Any = None
-) -> Trial:
-    start = time.perf_counter()
-    trial = model._fit(X, y, unlabeled, groups)
-    tell(f"Trained in {time.perf_counter() - start:.1f} s")
-    return trial
 
 
 def compare(

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-from layerwise.cli.contest import compare, fit
-from layerwise.cli.telling import tell
+from layerwise.cli.contest import compare
+from layerwise.cli.telling import tell, timing
 from layerwise.models import Classifier
 
 _LABELS = 50
@@ -21,5 +21,7 @@ def run() -> None:
     labels[kept] = y[kept]
     tell(f"Handwritten digits: {len(y):,} images, with all but {_LABELS} of their labels hidden")
     model = Classifier(random_state=0, verbose=True)
-    compare(model, fit(model, X, labels), (X_test, y_test))
+    with timing():
+        trial = model._fit(X, labels)
+    compare(model, trial, (X_test, y_test))
     print("Now try your own: layerwise train photos/, or layerwise train table.csv --target COLUMN")

@@ -12,7 +12,8 @@ from layerwise.cli.files import about
 from layerwise.cli.telling import tell
 from layerwise.cli.writing import as_typed
 from layerwise.data.cells import BLANK_WORDS, find_column, look_like_dates, word
-from layerwise.errors import InputError
+from layerwise.encoders.targets import are_quantities
+from layerwise.errors import InputError, listing, warn
 from layerwise.readers.inputs import Data
 from layerwise.readers.notation import amounts, plain_numbers
 from layerwise.readers.sheets import Expected, read_sheet
@@ -26,6 +27,8 @@ def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
     labels = pd.Series(np.nan, range(len(data.cells)), object, name or "label")
     if data.y is not None:
         labels.iloc[data.readable] = data.y.to_numpy(object)
+    own = labels.dropna()
+    known = set() if own.is_unique or are_quantities(own) else set(own.map(word))
     for path in paths:
         with about(path):
             cells = read_sheet(path, Expected()).frame
@@ -41,6 +44,8 @@ def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
                 labels = labels.map(word, na_action="ignore").astype(object)
             labels.iloc[_rows_named(given.loc[found.index], data, path.parent)] = found.to_numpy()
         tell(f"Read {len(found):,} labels from {path}")
+        if len(known) > 1 and (new := set(found.map(word)) - known):
+            warn(f"{path} has labels that the data lacks: {listing(map(repr, sorted(new)))}.")
     data.y = labels.iloc[data.readable]
     if data.numeric_y is not None:
         data.numeric_y = (
@@ -83,7 +88,8 @@ def _rows_named(given: pd.DataFrame, data: Data, folder: Path) -> np.ndarray:
     if rows.isna().any():
         line = rows.index[rows.isna()][0]
         raise InputError(
-            f"Line {line} is for {key} {cells(given, key)[line]!r}, which is no single row."
+            f"Line {line} is for {key} {cells(given, key)[line]!r}, "
+            "but the data has no such row, or several."
         )
     for name in [] if data.key else shared:
         if _differ(cells(own, name).iloc[rows], cells(given, name)).mean() > 0.2:

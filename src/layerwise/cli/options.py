@@ -34,7 +34,10 @@ Target = Annotated[
     str | None,
     Option(metavar="COLUMN", help="The column to predict. Blank cells are unlabelled."),
 ]
-Unlabeled = Annotated[Path | None, Option(metavar="DATA", help="More rows, with no labels.")]
+Unlabeled = Annotated[
+    Path | None,
+    Option("--unlabeled", "--unlabelled", metavar="DATA", help="More rows, with no labels."),
+]
 Layers = Annotated[
     str,
     Option(

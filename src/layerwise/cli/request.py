@@ -13,6 +13,7 @@ from layerwise.cli.labels import add_labels
 from layerwise.cli.telling import tell
 from layerwise.data.cells import find_column
 from layerwise.encoders.columns import UNUSED_TYPES, guess_group, learn_column
+from layerwise.encoders.kinds import KINDS
 from layerwise.encoders.table import TableEncoder
 from layerwise.encoders.targets import are_quantities
 from layerwise.errors import InputError, check_choice, listing
@@ -20,6 +21,7 @@ from layerwise.layers import Pretrained
 from layerwise.models import load
 from layerwise.readers.inputs import Data, Dialect, Layout, Options
 from layerwise.readers.media import kind_of_file
+from layerwise.scoring.metrics import METRICS
 from layerwise.stacking.plan import Plan
 from layerwise.stacking.presets import PRESETS
 
@@ -76,6 +78,8 @@ class Prepared:
 
 def prepare(request: Request) -> Prepared:
     check_choice("--task", request.task, _TASKS)
+    check_choice("--kind", request.kind, ("auto", *KINDS))
+    check_choice("--metric", request.metric, ("auto", *METRICS))
     types = _types(request)
     data, more, test = _read_all(request, types)
     with about(request.data):
@@ -220,7 +224,7 @@ def _task(request: Request, data: Data) -> str:
     if request.task != "auto":
         return request.task
     task = "regress" if not request.data.is_dir() and are_quantities(labels) else "classify"
-    if task == "classify" and learn_column("", labels, None, False).type == "text":
+    if task == "classify" and learn_column("label", labels, None, False).type == "text":
         task = "sequence" if labels.nunique() > labels.count() / 2 else task
     tell(f"Task: {task} (--task overrides this)")
     return task

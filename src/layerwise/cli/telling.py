@@ -2,6 +2,9 @@
 
 import os
 import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 def is_first_rank() -> bool:
@@ -12,3 +15,10 @@ def is_first_rank() -> bool:
 def tell(message: str) -> None:
     if is_first_rank():
         print(message, file=sys.stderr)
+
+
+@contextmanager
+def timing() -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    tell(f"Trained in {time.perf_counter() - start:.1f} s")

@@ -10,13 +10,13 @@ from typing import Any
 
 from layerwise.cli import use
 from layerwise.cli.checkpoint import Checkpoint
-from layerwise.cli.contest import compare, fit
+from layerwise.cli.contest import compare
 from layerwise.cli.display import comparison_table, show, show_scores
 from layerwise.cli.files import about
 from layerwise.cli.reading import trained_columns
 from layerwise.cli.reporting import Report, page_beside
 from layerwise.cli.request import Prepared, Request, prepare
-from layerwise.cli.telling import is_first_rank, tell
+from layerwise.cli.telling import is_first_rank, tell, timing
 from layerwise.cli.writing import check_output
 from layerwise.encoders.targets import Classes, are_quantities, given_labels
 from layerwise.errors import InputError, warn
@@ -39,7 +39,11 @@ def run(
         job = prepare(request)
         check_output(out, job.listed)
         model = _model(request, job, unroll)
-        with checkpoint.begin(resume, job).offered(), about(request.data, request.unlabeled):
+        with (
+            checkpoint.begin(resume, job).offered(),
+            about(request.data, request.unlabeled),
+            timing(),
+        ):
             trial = _fit(model, job)
         if not is_first_rank():
             return
@@ -68,7 +72,7 @@ def _reporting(write: Callable[[], None]) -> None:
 def _fit(model: Any, job: Prepared) -> Trial | None:
     data = job.data
     if isinstance(model, Classifier | Regressor):
-        return fit(model, data.X, use.labels_for(model, data), job.more, job.groups)
+        return model._fit(data.X, use.labels_for(model, data), job.more, job.groups)
     model.fit(data.X, data.y, job.groups if isinstance(model, Seq2Seq) else job.more)
     return None
 
@@ -82,7 +86,7 @@ def _model(request: Request, job: Prepared, unroll: bool) -> Any:
         with about(request.data):
             classes = Classes.learn(given_labels(data.y)[1]) if task == "classify" else None
         with about(request.test):
-            use.check_labels(job.test.y, classes)
+            use.check_labels(job.test, classes)
     if task == "features":
         return Stack(unroll=unroll, **settings)
     if unroll:
@@ -119,7 +123,7 @@ def _conclude(model: Stack | DBN | Seq2Seq, request: Request, job: Prepared, out
         )
     if job.test:
         with about(request.test):
-            show_scores(f"On {request.test}", use.scores(model, job.test))
+            show_scores(f"\nOn {request.test}", use.scores(model, job.test))
     if isinstance(model, DBN):
         print(f"To draw from the model: layerwise sample {out}")
 

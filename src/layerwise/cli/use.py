@@ -45,8 +45,11 @@ def predict(job: Job, proba: bool, per_window: bool) -> None:
 def _predictions(model: Any, proba: bool, per_window: bool, X: Any) -> pd.DataFrame:
     windows = model.windows(X) if per_window else None
     how = {"per_window": True} if per_window else {}
-    if isinstance(model, Regressor | Seq2Seq):
-        results = pd.DataFrame({"prediction": model.predict(X, **how)})
+    if isinstance(model, Seq2Seq):
+        results = pd.DataFrame({"prediction": model.predict(X)})
+    elif isinstance(model, Regressor):
+        decimals = 6 - math.floor(math.log10(model.target_.scale))  # The network's precision.
+        results = pd.DataFrame({"prediction": model.predict(X, **how).round(decimals)})
     else:
         chosen, probabilities = model._answers(X, **how)
         confidence = probabilities[np.arange(len(chosen)), chosen].round(6)
@@ -102,10 +105,13 @@ def labels_for(model: Predictor, data: Data) -> pd.Series | None:
     return data.numeric_y if isinstance(model, Regressor) and data.numeric_y is not None else data.y
 
 
-def check_labels(labels: Any, classes: Classes | None) -> None:
+def check_labels(data: Data, classes: Classes | None) -> None:
     """Refuse labels that nothing can be scored against, and warn of classes new to the model."""
-    if labels is None or not len(given := given_labels(labels)[1]):
-        raise InputError("There are no labels to score against; name their column with --target.")
+    if data.y is None or not len(given := given_labels(data.y)[1]):
+        advice = "name their column with --target"
+        if not data.layout.names:
+            advice = "put files in a subfolder for each class, or save labels as y in an .npz"
+        raise InputError(f"There are no labels to score against; {advice}.")
     if classes is not None and (unknown := classes.encode(given) == classes.n_outputs).any():
         names = listing(map(repr, given[unknown].unique().tolist()))
         if unknown.all():
@@ -117,9 +123,9 @@ def check_labels(labels: Any, classes: Classes | None) -> None:
 def scores(model: Predictor, data: Data) -> dict[str, Any]:
     labels = labels_for(model, data)
     if isinstance(model, Seq2Seq):
-        check_labels(labels, None)
+        check_labels(data, None)
         return model.evaluate(data.X, labels)
-    check_labels(labels, None if isinstance(model, Regressor) else model.target_)
+    check_labels(data, None if isinstance(model, Regressor) else model.target_)
     predictions, rows = model._predictions(data.X, labels)
     names = metric_names(not isinstance(model, Regressor))
     result: dict[str, Any] = {"rows": len(rows)} | {

@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from layerwise.data import spool
 from layerwise.data.cells import find_column
-from layerwise.errors import InputError, listing
+from layerwise.errors import InputError, named
 
 Table = Any  # A DataFrame, a 2-D numeric array, or a CSR matrix.
 
@@ -48,9 +48,9 @@ def numbered_names(table: Table) -> list[str]:
     return [f"x{label}" for label in (table.columns if is_labelled else range(table.shape[1]))]
 
 
-def aligned(table: Table, names: list[str], needed: list[bool], named: bool, owner: str) -> Table:
+def aligned(table: Table, names: list[str], needed: list[bool], by_name: bool, owner: str) -> Table:
     """The table with the columns of training, in their order."""
-    if not (named and has_names(table)):
+    if not (by_name and has_names(table)):
         if isinstance(table, pd.DataFrame) and sorted(numbered_names(table)) == sorted(names):
             return table.set_axis(numbered_names(table), axis=1)[names]
         if table.shape[1] != len(names):
@@ -66,9 +66,7 @@ def aligned(table: Table, names: list[str], needed: list[bool], named: bool, own
     if missing := [
         n for n, i, need in zip(names, found, needed, strict=True) if need and i is None
     ]:
-        raise InputError(
-            f"The data lacks the column {listing(map(repr, missing))}, which the model needs."
-        )
+        raise InputError(f"The data lacks {named('column', missing)}, which the model needs.")
     return table.reindex(
         columns=[n if i is None else given[i] for n, i in zip(names, found, strict=True)]
     )

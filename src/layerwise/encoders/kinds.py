@@ -45,7 +45,8 @@ def plain(data: Any, kind: str = "auto") -> Any:
         return (data.float() if data.dtype == torch.bfloat16 else data).numpy()
     if is_path(data):
         raise InputError(
-            f"X must be the data itself, or a list of files or texts; got {data!r:.80}."
+            f"X must be the data itself, but is {data!r:.80}. Put texts or files in a list, even a "
+            "single one; read a table with pandas; for a folder, list its files."
         )
     if sparse.issparse(data):
         return data if kind in ("auto", "table") else data.toarray()
@@ -151,7 +152,7 @@ def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list
         if reading.wants_steps and "series" in (other, kind) and kind != "table":
             kind, other = "series", None
         if other:
-            notes = [f"Each row is read as {kind} data; kind={other!r} would fit its shape too"]
+            notes = [f"Each row is read as {kind} data; the kind {other!r} would fit its shape too"]
     if reading.window is not None and kind not in ("series", "audio"):
         raise InputError(f"window cuts series and sound, but this is {kind} data.")
     if kind == "text" and reading.text == "never":

@@ -16,7 +16,7 @@ from layerwise.encoders.frames import as_table
 from layerwise.encoders.scaling import Scaling
 from layerwise.encoders.sequence import Framing, SequenceEncoder
 from layerwise.encoders.table import TableEncoder
-from layerwise.errors import InputError, check_count, listing
+from layerwise.errors import InputError, check_count, counted, listing
 from layerwise.readers.recordings import Recording, as_recording
 from layerwise.records import saved
 
@@ -99,7 +99,8 @@ class SeriesEncoder(SequenceEncoder):
 
     def describe(self) -> list[str]:
         framing, names = self.framing, f": {listing(self.channels, 12)}" * bool(self.channels)
-        lines = [f"Series of about {framing.steps:,} steps, in {self.n_channels} channel(s){names}"]
+        channels = counted(self.n_channels, "channel")
+        lines = [f"Series of about {framing.steps:,} steps, in {channels}{names}"]
         if self.table:
             lines += [line for line in self.table.describe() if not line.startswith("Numbers")]
         if self.clocks:

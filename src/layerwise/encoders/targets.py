@@ -29,6 +29,8 @@ def given_labels(y: Any) -> tuple[np.ndarray, pd.Series]:
             "This estimator requires y to be passed, but the target y is None. "
             "To learn features with no labels, use Stack."
         )
+    if isinstance(y, str):
+        raise InputError(f"y must be the labels themselves, such as X.pop({y!r}); got a name.")
     if isinstance(y, torch.Tensor):
         y = y.detach().cpu().numpy()
     if not isinstance(y, pd.Series):
@@ -172,7 +174,7 @@ class Quantity(Target):
         return (_numbers(labels) - self.mean) / self.scale
 
     def describe(self) -> str:
-        return f"Predicting a number: mean {self.mean:.4g}, standard deviation {self.scale:.4g}"
+        return f"Predicting a number: mean {self.mean:,.6g}, standard deviation {self.scale:,.6g}"
 
     def decode(self, values: np.ndarray) -> np.ndarray:
         return values.astype(np.float64) * self.scale + self.mean

@@ -14,7 +14,7 @@ from layerwise.data.spec import Spec
 from layerwise.data.spool import spooled
 from layerwise.encoders.base import Encoder, Reading
 from layerwise.encoders.intensity import check_scale, intensity_range
-from layerwise.errors import InputError, check_count
+from layerwise.errors import InputError, check_count, counted
 from layerwise.readers.media import spaced
 from layerwise.records import saved
 
@@ -85,8 +85,8 @@ class VolumeEncoder(Encoder):
 
     def describe(self) -> list[str]:
         return [
-            f"Working size: {'x'.join(map(str, self.shape[1:]))}, {self.shape[0]} channel(s), "
-            f"intensities from {self.low:g} to {self.high:g}"
+            f"Working size: {'x'.join(map(str, self.shape[1:]))}, "
+            f"{counted(self.shape[0], 'channel')}, intensities from {self.low:g} to {self.high:g}"
         ]
 
 
@@ -107,7 +107,7 @@ def _channels_first(item: Any, axis: int | None) -> np.ndarray:
     volume = np.asarray(item)
     if volume.dtype.kind not in "biuf" or not volume.size or volume.ndim != 3 + (axis is not None):
         raise InputError(
-            "Volumes must be numbers shaped (rows, depth, height, width), and all or none with "
-            f"an axis of channels; got a row of {volume.dtype}, shaped {volume.shape}."
+            "Volumes must be numbers shaped (rows, depth, height, width), even if there is one, "
+            f"and all or none with an axis of channels; got a row of {volume.dtype}, {volume.shape}."
         )
     return volume[None] if axis is None else np.moveaxis(volume, axis, 0)

@@ -244,7 +244,7 @@ class _Fit:
             bag = fit_bag(self.problem, split, vectors if self.settings.pretrain else None)
         both, share = voted(bag, self.with_hold_out(), self.problem)
         self.run.note(
-            f"The network has {share:.0%} of the vote, and {bag.layers[0].title} the rest."
+            f"The network has {share:.0%} of the vote, and a linear model of the words the rest."
         )
         return both
 

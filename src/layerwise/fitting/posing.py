@@ -15,7 +15,7 @@ from layerwise.encoders.base import Encoder, Reading
 from layerwise.encoders.kinds import for_kind
 from layerwise.encoders.targets import Classes, Quantity, check_lengths, given_labels, scored_rows
 from layerwise.encoders.text import TextEncoder
-from layerwise.errors import InputError, warn
+from layerwise.errors import InputError, listing, warn
 from layerwise.estimator import read
 from layerwise.fitting import checks, mixed
 from layerwise.fitting.problem import Problem
@@ -61,7 +61,8 @@ def pose(
     if isinstance(encoder, TextEncoder) and encoder.table and encoder.beside:
         if is_offered and not mixed.text_helps(problem):
             run.note(
-                "The free text adds little to the other columns; its type 'text' would keep it"
+                f"The text in {listing(encoder.table.text_columns)} adds little to the other "
+                "columns, and is left out (the type 'text' keeps it)"
             )
             encoder, problem = encoder.table, mixed.columns_of(problem)
         else:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from layerwise.data.source import Source, TensorSource
 from layerwise.data.spec import Spec
+from layerwise.errors import counted
 from layerwise.layers.base import UnsupervisedLayer
 from layerwise.ops.cost import Costed, multiplications
 from layerwise.ops.steps import Masked
@@ -33,7 +34,7 @@ class Framewise(UnsupervisedLayer):
 
     @property
     def title(self) -> str:
-        return f"{self.layer.title} on {self.context} frame{'s' * (self.context > 1)}"
+        return f"{self.layer.title} on {counted(self.context, 'frame')}"
 
     def build(self, spec: Spec) -> tuple[nn.Module, Spec]:
         window = Window.over(spec, self.title, self.context, self.stride, self.context // 2)

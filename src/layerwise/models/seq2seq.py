@@ -132,7 +132,7 @@ class Seq2Seq(Layered):
             if len(rows) < 2:
                 raise InputError(f"At least 2 rows need an answer, but {len(rows)} have one.")
             target = Sentences.learn(labels, self._spells(labels.tolist()))
-            counts = f"{len(rows):,} answered, {len(source) - len(rows):,} not"
+            counts = f"{len(rows):,} labelled, {len(source) - len(rows):,} unlabelled"
             heading = f"Read {len(source):,} rows of {encoder.kind} data: {counts}"
             for line in [heading, *encoder.describe(), target.describe()]:
                 run.note(line)

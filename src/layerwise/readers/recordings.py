@@ -10,7 +10,7 @@ import pandas as pd
 
 from layerwise.data import cells
 from layerwise.data.cells import find_column
-from layerwise.errors import InputError, listing, warn
+from layerwise.errors import InputError, listing, named, warn
 from layerwise.readers.clocks import is_clock, is_clock_name, on_clock, times
 from layerwise.readers.media import UnreadableFile, is_path
 from layerwise.readers.notation import plain_numbers
@@ -33,7 +33,7 @@ class Recording(NamedTuple):
             return self.values
         found = {name: find_column(name, self.names) for name in channels or self.channels}
         if missing := [name for name, position in found.items() if position is None]:
-            raise UnreadableFile(f"{self.origin} lacks the channel {listing(map(repr, missing))}.")
+            raise UnreadableFile(f"{self.origin} lacks {named('channel', missing)}.")
         return self.values[:, [position or 0 for position in found.values()]]
 
 

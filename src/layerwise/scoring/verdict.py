@@ -26,10 +26,7 @@ def verdict(ours: Estimate, baselines: Sequence[Baseline]) -> str:
     if _clearly_above(best.estimate, ours, sign):
         return f"A shallow model is better here: use {best.name} instead."
     if not _clearly_above(ours, trivial.estimate, sign):
-        return (
-            f"The network does no better than always answering the {trivial.name}, as far as these "
-            "labels can tell. It needs more labels or more telling data."
-        )
+        return _against_guessing(ours, trivial, best, sign)
     if rivals := [b for b in shallow if not _clearly_above(ours, b.estimate, sign)]:
         best = max(rivals, key=lambda baseline: sign * baseline.estimate.score)
         return (
@@ -42,6 +39,21 @@ def verdict(ours: Estimate, baselines: Sequence[Baseline]) -> str:
         return "The network beats every shallow model on the same labels."
     caveat = f"No claim is made against {untested}, which had only a sample of the labels."
     return f"The network beats {beaten} on the same labels. {caveat}" if beaten else caveat
+
+
+def _against_guessing(ours: Estimate, trivial: Baseline, best: Baseline, sign: int) -> str:
+    guessing = f"always answering the {trivial.name}"
+    lead = sign * (ours.score - trivial.estimate.score)
+    if lead > (ours.high - ours.low) / 3:
+        outcome = (
+            f"The network is ahead of {guessing}, but {ours.n_labels:,} held-out labels are too "
+            "few to rule out chance."
+        )
+    else:
+        outcome = f"The network does no better than {guessing}, as far as these labels can tell."
+    if _clearly_above(best.estimate, trivial.estimate, sign):
+        return f"{outcome} Of the shallow models, {best.name} clearly does better than that."
+    return f"{outcome} More labels would tell more."
 
 
 def _clearly_above(first: Estimate, second: Estimate, sign: int) -> bool:

@@ -102,14 +102,18 @@ class Plan:
     def n_fitted(self) -> int:
         return 0 if self.bottom is None else len(self.bottom.network_)
 
+    def _check_kind(self, kind: str) -> None:
+        if self.preset and kind not in (kinds := PRESETS[self.preset].kinds):
+            fitting = (name for name, preset in PRESETS.items() if kind in preset.kinds)
+            raise InputError(
+                f"The preset {self.preset!r} is not for {kind} data, but for: {listing(kinds)}. "
+                f"For {kind} data there are: {listing(fitting, 20)}."
+            )
+
     def layers(self, size: Size, above: Layer | None = None) -> list[Layer]:
         own, words = list(self.listed), self._word_layers(size)
         if self.preset:
-            if size.spec.kind not in (kinds := PRESETS[self.preset].kinds):
-                raise InputError(
-                    f"The preset {self.preset!r} needs {' or '.join(kinds)} data, but this is "
-                    f"{size.spec.kind} data: try 'auto', or say what it is with kind."
-                )
+            self._check_kind(size.spec.kind)
             if words:
                 spec = build(words, size.spec)[1][-1]
                 size = dataclasses.replace(size, spec=dataclasses.replace(spec, kind="text"))

@@ -1,7 +1,6 @@
 """One fit: a sequence of named stages that share a seed, a device, a clock and a display."""
 
 import math
-import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,12 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 import torch
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from torch import nn
 
-from layerwise.errors import InputError, check_choice, check_positive
+from layerwise.errors import InputError, check_positive
 from layerwise.hardware import choose_device, warm_allocator
+from layerwise.training.display import Display
 from layerwise.training.journal import Journal, restore, snapshot
 from layerwise.training.ranks import Ranks, on_own_rows
 
@@ -45,7 +43,6 @@ class Run:
         self.pretraining, self.ranks = pretraining, ranks or Ranks()
         self.journal, self._zero = Journal.taken(), time.perf_counter()
         check_positive("time_limit", time_limit)
-        check_choice("verbose", verbose, ("auto", True, False, 0, 1))
         self.deadline = time_limit or math.inf
         seed, self.is_seeded = _seed_from(random_state), random_state is not None
         self.seed = self.reading(lambda: seed)
@@ -53,19 +50,7 @@ class Run:
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
         self._stages = 0
-        self._console = Console(stderr=True, highlight=False, soft_wrap=True)
-        watched = sys.stderr is not None and sys.stderr.isatty()
-        self._verbose = (watched or self._console.is_jupyter) if verbose == "auto" else verbose
-        self._verbose = self._verbose and not self.ranks.rank
-        self._bar = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TimeElapsedColumn(),
-            console=self._console,
-            transient=True,
-            refresh_per_second=4,
-        )
-        self._shows_bar = self._verbose and watched
+        self._display = Display(False if self.ranks.rank else verbose)
         self._exits = ExitStack()
 
     @classmethod
@@ -81,8 +66,7 @@ class Run:
         self._exits.enter_context(self.ranks.working())
         if gpus:
             self._exits.enter_context(torch.cuda.device(self.device))
-        if self._shows_bar:
-            self._exits.enter_context(self._bar)
+        self._exits.enter_context(self._display.running())
         self.reseed("start")
         warm_allocator()
         return self
@@ -181,8 +165,7 @@ class Run:
     def note(self, message: str) -> None:
         """Tell the user what was guessed or decided. The model keeps these."""
         self.notes.append(message)
-        if self._verbose:
-            self._console.print(message, markup=False, emoji=False)
+        self._display.say(message)
 
     def reseed(self, *key: object) -> None:
         """Make the draws that follow depend on the seed and the key alone."""
@@ -206,12 +189,8 @@ class Run:
         self._stages += 1
         stage = Stage(self, self._stages, name, layer, share * max(self.seconds_left - reserve, 0))
         stage.reseed(0)
-        task = self._bar.add_task(stage.title, total=1.0)
-        stage.show = lambda progress: self._bar.update(task, completed=progress)
-        try:
+        with self._display.stage(stage.title) as stage.show:
             yield stage
-        finally:
-            self._bar.remove_task(task)
 
 
 class Stage:
@@ -221,7 +200,7 @@ class Stage:
         self.run, self.number, self.name, self.layer = run, number, name, layer
         self.start, self.seconds = run.now(), seconds
         self.title = f"{name} {layer}".strip()
-        self.show: Any = None
+        self.show: Callable[[float], None] = lambda done: None
 
     def reseed(self, epoch: int) -> None:
         self.run.reseed(self.number, epoch)
