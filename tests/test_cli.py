@@ -126,7 +126,7 @@ def test_features_are_written_exactly_beside_any_key(tmp_path):
 def test_sentences_that_all_differ_are_a_sequence(cli):
     texts = [f"word{n} and word{n + 1}" for n in range(30)]
     pd.DataFrame({"said": texts, "meant": texts[::-1]}).to_csv("t.csv", index=False)
-    assert "Task: sequence" in cli("train", "t.csv", "--target", "meant", "--epochs", 1)[2]
+    assert "Task: sequence" in cli("train", "t.csv", "--target", "meant", "--time-limit", 0.1)[2]
 
 
 def test_a_new_class_in_a_file_of_labels_is_named(cli, customers):

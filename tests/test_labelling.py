@@ -94,6 +94,7 @@ def test_images_from_no_labels_to_a_model(cli, digits):
     assert set(more.path) == set(groups.path) - set(todo.path)
 
 
+@pytest.mark.filterwarnings("ignore:todo.csv has labels that the data lacks")
 def test_a_tables_labels_go_back_to_their_rows(cli, customers):
     customers.loc[::2, "plan"] = "=1+1"
     customers.assign(churn=customers.churn[:30]).to_csv("t.csv", index=False)

@@ -67,7 +67,7 @@ def test_the_kind_is_guessed_from_the_shape(data, kinds):
 
 def test_the_guess_is_printed_and_can_be_overridden():
     X, y = hums(20, 40, "amplitude")
-    assert "read as series data; kind='image'" in lw.Classifier(**QUICK).fit(X, y).notes_[0]
+    assert "read as series data; the kind 'image'" in lw.Classifier(**QUICK).fit(X, y).notes_[0]
     assert lw.Classifier(kind="image", **QUICK).fit(X, y).encoder_.kind == "image"
 
 

@@ -89,7 +89,7 @@ def test_unscaled_rows_from_a_pipeline_are_never_trained_on(blobs):
 
 def test_a_failed_fit_does_not_look_fitted(blobs):
     model = lw.Classifier("cnn")
-    with pytest.raises(lw.InputError, match="needs image or volume"):
+    with pytest.raises(lw.InputError, match="is not for table data"):
         model.fit(*blobs)
     with pytest.raises(sklearn.exceptions.NotFittedError):
         model.predict(blobs[0])

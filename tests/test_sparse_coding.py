@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.decomposition import sparse_encode
+from sklearn.linear_model import Lasso
 
 import layerwise as lw
 from layerwise.data.source import Batch
@@ -55,9 +56,8 @@ def test_codes_are_scikit_learns_for_the_input_as_given(planted, positive):
     model = lw.SparseCoding(24, alpha=40, positive=positive, epochs=3, random_state=0).fit(X)
     atoms = model.components_.astype(float)
     np.testing.assert_allclose(np.linalg.norm(atoms, axis=1), 1, atol=1e-5)
-    expected = sparse_encode(
-        X, atoms, algorithm="lasso_cd", alpha=40, positive=positive, max_iter=10**4
-    )
+    peer = Lasso(40 / X.shape[1], fit_intercept=False, positive=positive, tol=1e-12, max_iter=10**6)
+    expected = peer.fit(atoms.T, X.T.astype(float)).coef_
     np.testing.assert_allclose(codes := model.transform(X), expected, atol=0.05)
     np.testing.assert_allclose(model.transform(sparse.csr_array(X)), codes, atol=0.01)
     np.testing.assert_allclose(model.inverse_transform(codes), codes @ atoms, atol=0.01)

@@ -42,7 +42,8 @@ def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:
                 raise InputError(f"The column {given.columns[place]!r} is still blank.")
             if data.y is not None and data.y.dtype.kind in "biuf":
                 labels = labels.map(word, na_action="ignore").astype(object)
-            labels.iloc[_rows_named(given.loc[found.index], data, path.parent)] = found.to_numpy()
+            keys = given.drop(columns=found.name).loc[found.index]
+            labels.iloc[_rows_named(keys, data, path.parent)] = found.to_numpy()
         tell(f"Read {len(found):,} labels from {path}")
         if len(known) > 1 and (new := set(found.map(word)) - known):
             warn(f"{path} has labels that the data lacks: {listing(map(repr, sorted(new)))}.")

@@ -108,6 +108,6 @@ def _channels_first(item: Any, axis: int | None) -> np.ndarray:
     if volume.dtype.kind not in "biuf" or not volume.size or volume.ndim != 3 + (axis is not None):
         raise InputError(
             "Volumes must be numbers shaped (rows, depth, height, width), even if there is one, "
-            f"and all or none with an axis of channels; got a row of {volume.dtype}, {volume.shape}."
+            f"and all or none with an axis of channels; a row is {volume.dtype}, {volume.shape}."
         )
     return volume[None] if axis is None else np.moveaxis(volume, axis, 0)

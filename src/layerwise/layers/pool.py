@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Any, final
 
 from torch import Tensor, nn
@@ -9,9 +10,13 @@ from layerwise.ops.steps import PoolSteps
 from layerwise.ops.window import check_space
 from layerwise.records import saved
 
-_POOLS = {
+_POOLS: dict[str, Any] = {
     "max": (nn.MaxPool1d, nn.MaxPool2d, nn.MaxPool3d),
-    "average": (nn.AvgPool1d, nn.AvgPool2d, nn.AvgPool3d),
+    # Nothing is padded, but some ONNX runtimes would count a block's overhang as padding.
+    "average": [
+        partial(pool, count_include_pad=False)
+        for pool in (nn.AvgPool1d, nn.AvgPool2d, nn.AvgPool3d)
+    ],
 }
 
 
