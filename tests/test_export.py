@@ -112,7 +112,7 @@ def test_a_frozen_length_is_caught_before_anything_is_written(tmp_path, monkeypa
         model.export(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(lw.InputError, match=r"pip install '.\[onnx\]'"):
+    with pytest.raises(lw.InputError, match=r"pip install 'layerwise\[onnx\]'"):
         model.export(tmp_path / "m.onnx")
 
 

@@ -122,3 +122,9 @@ def test_scaling_survives_wild_values_and_inverts():
 def test_unlabelled_rows_may_have_their_columns_in_another_order(customers):
     both = learn_encoder([customers[:80], customers[80:].iloc[:, ::-1]], Reading())[0]
     assert torch.equal(encoded(both, customers), encoded(learn(customers), customers))
+
+
+def test_a_warning_points_at_the_users_line():
+    with pytest.warns(lw.LayerwiseWarning, match="spelled alike") as caught:
+        lw.Classifier("linear", epochs=1).fit(np.eye(8), ["a", "A"] * 4)
+    assert caught[0].filename == __file__

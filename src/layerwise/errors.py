@@ -1,8 +1,11 @@
 """What layerwise raises and warns, and the checks of settings that raise it."""
 
 import importlib
+import sys
+import traceback
 import warnings
 from collections.abc import Collection, Iterable
+from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any
 
@@ -41,7 +44,12 @@ class LayerwiseWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, LayerwiseWarning, stacklevel=3)
+    """It points at the user's own line."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    ours = takewhile(lambda name: name.partition(".")[0] in ("layerwise", "sklearn"), modules)
+    warnings.warn(message, LayerwiseWarning, stacklevel=1 + len(list(ours)))
 
 
 def extra(module: str, name: str) -> Any:
@@ -49,9 +57,7 @@ def extra(module: str, name: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {module}. In layerwise's folder, run: pip install '.[{name}]'"
-        ) from error
+        raise InputError(f"This needs {module}. Run: pip install 'layerwise[{name}]'") from error
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
