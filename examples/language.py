@@ -1,6 +1,6 @@
 """Word vectors from plain text, and search by meaning.
 
-    python examples/language.py CORPUS.txt WORD
+python examples/language.py CORPUS.txt WORD
 """
 
 import sys

@@ -19,4 +19,4 @@ for epochs in (10, 100, 1000):
     machine = lw.RBM(16, method="cd", k=3, epochs=epochs, learning_rate=0.1, random_state=0).fit(X)
     share = np.exp(machine.score_samples(every[is_data])).sum()
     gap = machine.free_energy(every[~is_data]).mean() - machine.free_energy(X).mean()
-    print(f"After {epochs:,} epochs: {share:.0%}; the other patterns lie {gap:.1f} higher in energy")
+    print(f"After {epochs:,} epochs: {share:.0%}; other patterns lie {gap:.1f} higher in energy")
