@@ -75,6 +75,18 @@ def test_a_photo_with_an_exif_rotation_is_upright(picture, tmp_path):
     )
 
 
+@pytest.mark.parametrize(
+    ("mode", "suffix"), [("P", "gif"), ("RGBA", "png"), ("CMYK", "jpg"), ("I;16", "png")]
+)
+def test_an_opened_image_is_read_as_its_file_is(picture, tmp_path, mode, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112] = 6
+    pixels = picture[..., 0] * np.uint16(257) if mode == "I;16" else picture
+    Image.fromarray(pixels).convert(mode).save(path, exif=exif)
+    with Image.open(path) as opened:
+        np.testing.assert_array_equal(encode([opened]), encode([path]))
+
+
 @pytest.mark.parametrize("dtype", [np.uint16, np.float32])
 @pytest.mark.parametrize("shape", [(10, 10), (5, 10, 10)])
 def test_scientific_tiffs_keep_every_page_and_bit_on_one_scale(tmp_path, dtype, shape):

@@ -1,7 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from sklearn.datasets import make_classification
 from torch.nn import functional
 
@@ -97,3 +100,12 @@ def test_compare_on_the_command_line(cli, customers):
     assert "deep, pre-trained" in cli(*options, "--counts", "40", "--out", "c.csv")[1]
     assert set(pd.read_csv("c.csv").metric) == {"r2"}
     assert "labels must be from 4 to 112" in cli(*options, "--counts", "500")[0]
+    assert not cli(*options, "--depths", 2, "--out", "d.csv")[0]
+    assert pd.read_csv("d.csv").gradient.gt(0).all()
+
+
+def test_compare_never_draws_over_one_of_its_images(cli, digits):
+    for number, (image, label) in enumerate(zip(*(part[:40] for part in digits), strict=True)):
+        (folder := Path("d") / str(label % 2)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.reshape(8, 8).astype(np.uint8)).save(folder / f"{number}.png")
+    assert "is an input" in cli("compare", "d", "--plot", folder / "39.png")[0]

@@ -109,3 +109,13 @@ def test_a_notebook_shows_the_short_form(hostile):
     assert f"{model.estimate_.score:.1%}" in shown
     assert "&lt;script&gt;" in shown
     assert "<script" not in model._repr_html_()
+
+
+def test_the_report_replaces_an_earlier_report_but_no_other_page(cli, customers):
+    customers.to_csv("t.csv", index=False)
+    words = ("train", "t.csv", "--target", "churn", "--epochs", 1, "--report")
+    assert not cli(*words)[0]
+    assert not cli(*words)[0]
+    Path("index.html").write_text("<p>My site")
+    assert "take the place of index.html" in cli(*words, "--out", "index.safetensors")[0]
+    assert Path("index.html").read_text() == "<p>My site"

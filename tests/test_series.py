@@ -246,3 +246,14 @@ def test_convolutions_learn_alone_in_one_and_three_dimensions(layer):
             12, 3, sparsity=0.05 if layer is lw.ConvRBM else None, pool=1, epochs=80, random_state=0
         ).fit(X)
         assert np.mean((model.inverse_transform(model.transform(X)) - X) ** 2) < 0.6 * X.var()
+
+
+@pytest.mark.parametrize("complaint", ["ERR,ERR", "ERR,FAIL"])
+def test_an_early_line_of_complaints_is_a_gap_and_no_header(tmp_path, complaint):
+    lines = [f"2024-01-01T00:00:{n:02},{n * n % 7},{n * n % 11}" for n in range(50)]
+    lines[10] = f"2024-01-01T00:00:10,{complaint}"
+    (path := tmp_path / "r.csv").write_text("\n".join(["time,x,y", *lines]))
+    with pytest.warns(lw.LayerwiseWarning, match="read as a gap"):
+        recording = read_recording(path)
+    assert recording.channels == ["x", "y"]
+    np.testing.assert_array_equal(np.isnan(recording.values).any(1), np.arange(50) == 10)

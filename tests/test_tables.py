@@ -52,6 +52,27 @@ def test_a_stray_word_does_not_turn_numbers_into_categories():
         assert type_of("age", [*map(str, range(20, 50)), "unknown"]) == "number"
 
 
+def test_a_stray_leading_zero_does_not_turn_numbers_into_codes():
+    assert type_of("weight", ["12.5", "13.7", "05", "14.1"] * 9) == "number"
+    assert type_of("visits", ["3", "12", "05", "140"] * 9) == "number"
+    assert type_of("zip", ["02134", "10001", "94110"] * 9) == "category"
+
+
+@pytest.mark.parametrize(
+    ("name", "step", "type"),
+    [
+        ("guide_price", 100, "number"),
+        ("key", 1, "number"),
+        ("NO", 1, "number"),
+        ("index", 0.1, "number"),
+        ("user_guid", 1, "group"),
+    ],
+)
+def test_a_measurement_with_a_name_like_an_id_is_no_group(name, step, type):
+    frame = pd.DataFrame({name: np.arange(60) % 12 * step, "x": np.sin(np.arange(60))})
+    assert learn(frame).columns[0].type == type
+
+
 def test_ambiguous_dates_name_the_type_that_settles_them():
     frame = pd.DataFrame({"when": ["01/02/2024", "03/04/2024"]})
     with pytest.raises(lw.InputError, match="'date-dmy' or 'date-mdy'"):

@@ -46,6 +46,14 @@ def fit(objective, schedule, rows=13, **settings):
     return context
 
 
+@pytest.mark.parametrize(("part", "gradient"), [(nn.Identity(), 6), (nn.RNN(1, 1), 1)])
+def test_only_a_recurrent_network_has_its_gradient_clipped(part, gradient):
+    objective = Mean()
+    objective.part = part
+    fit(objective, Schedule(epochs=1, batch_size=13, learning_rate=0.1, optimizer="sgd"))
+    assert objective.value.item() == pytest.approx(0.1 * gradient, rel=1e-4)
+
+
 @pytest.mark.parametrize("name", ["adamw", "sgd"])
 def test_optimizer_matches_torch(name):
     torch.manual_seed(0)

@@ -1,8 +1,8 @@
-"""Writes a small model of each estimator, with its outputs, for a new version of the file format.
+"""Writes a small model of each estimator, with its outputs, where this format version has none.
 
     python tests/models/make.py
 
-Files of a version that was released must never be written again.
+A file that is there is never written again.
 """
 
 import tempfile
@@ -69,13 +69,16 @@ MODELS = {
 }
 
 if __name__ == "__main__":
-    (folder := Path(__file__).with_name(f"format-{FORMAT_VERSION}")).mkdir()
+    (folder := Path(__file__).with_name(f"format-{FORMAT_VERSION}")).mkdir(exist_ok=True)
+    saved = folder / "outputs.npz"
+    expected = dict(np.load(saved)) if saved.exists() else {}
     with tempfile.TemporaryDirectory() as scratch:
-        given, expected = inputs(Path(scratch)), {}
+        given = inputs(Path(scratch))
         for kind, models in MODELS.items():
             for model in models:
                 y = given["text"] if isinstance(model, lw.Seq2Seq) else np.arange(24) % 4
                 name = f"{kind}-{type(model).__name__}"
-                model.fit(given[kind], y).save(folder / f"{name}.safetensors")
-                expected[name] = outputs(model, given[kind])
-        np.savez(folder / "outputs.npz", **expected)
+                if name not in expected:
+                    model.fit(given[kind], y).save(folder / f"{name}.safetensors")
+                    expected[name] = outputs(model, given[kind])
+    np.savez(saved, **expected)

@@ -10,7 +10,7 @@ from layerwise.cli.files import about
 from layerwise.cli.labels import add_labels, position_column
 from layerwise.cli.reading import Job, keyed, read_for
 from layerwise.cli.telling import tell
-from layerwise.cli.writing import check_output, write_csv
+from layerwise.cli.writing import check_output, is_anothers, write_csv
 from layerwise.data.cells import find_column
 from layerwise.errors import InputError, listing
 from layerwise.files import replacing
@@ -75,8 +75,7 @@ def cluster(job: Job, count: int | None) -> None:
 
 def _check_sheet(path: Path, out: Path | None) -> None:
     check_output(path, ())
-    is_ours = path.is_file() and b"Software\0layerwise" in path.read_bytes()[:200]
-    if path == out or (path.exists() and not is_ours):
+    if path == out or is_anothers(path, b"Software\0layerwise"):
         raise InputError(
             f"The sheet would take the place of {path}: choose another name for --out."
         )

@@ -65,7 +65,7 @@ Type = Annotated[
     list[str] | None,
     Option(
         metavar="COLUMN=TYPE",
-        help="number, category, date, date-dmy, date-mdy, text or path. Repeatable.",
+        help="number, category, date, date-dmy, date-mdy, text, path, id or group. Repeatable.",
     ),
 ]
 Size = Annotated[
@@ -89,7 +89,7 @@ Epochs = Annotated[
 ]
 TimeLimit = Annotated[
     float | None,
-    Option(metavar="SECONDS", help="For the fit; reading and baselines come on top."),
+    Option(metavar="SECONDS", help="For the fit; opening the files and baselines come on top."),
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Makes the run repeatable.")]
 Device = Annotated[str, Option(metavar="NAME", help="cpu or cuda.")]

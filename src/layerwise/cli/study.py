@@ -27,6 +27,8 @@ def run_compare(
     if not all(map(str.isdecimal, words)):
         raise InputError(f"--counts needs whole numbers, such as 50,200,1000; got {counts!r}.")
     job = prepare(request)
+    for path in (plot, out):
+        check_output(path, job.listed)
     if job.task not in ("classify", "regress"):
         raise InputError(f"compare needs classes or numbers; {request.data} has none.")
     model = (Classifier if job.task == "classify" else Regressor)(

@@ -17,7 +17,7 @@ from layerwise.cli.reading import trained_columns
 from layerwise.cli.reporting import Report, page_beside
 from layerwise.cli.request import Prepared, Request, prepare
 from layerwise.cli.telling import is_first_rank, tell, timing
-from layerwise.cli.writing import check_output
+from layerwise.cli.writing import check_output, is_anothers
 from layerwise.encoders.targets import Classes, are_quantities, given_labels
 from layerwise.errors import InputError, warn
 from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack
@@ -35,6 +35,11 @@ def run(
         raise InputError(f"The report would take the place of {out}: end it in .safetensors.")
     for path in outputs if is_first_rank() else ():
         check_output(path, request.inputs)
+    if report and is_anothers(page_beside(out), b'name="generator" content="layerwise"'):
+        raise InputError(
+            f"The report would take the place of {page_beside(out)}: "
+            "choose another name for --out, or add --no-report."
+        )
     with checkpoint.guarding(), _keeping_warnings() as warned:
         job = prepare(request)
         check_output(out, job.listed)

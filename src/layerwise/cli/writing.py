@@ -44,6 +44,14 @@ def check_output(path: Path | None, inputs: Iterable[Path | str | None]) -> None
         raise InputError(f"{path} cannot be written: tables are written as CSV.")
 
 
+def is_anothers(path: Path, mark: bytes) -> bool:
+    """Whether a file that the user did not name is there already, and lacks our mark."""
+    if not path.is_file():
+        return path.exists()
+    with path.open("rb") as file:
+        return mark not in file.read(400)
+
+
 def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: Path | None) -> None:
     count = 0
     file: Any

@@ -58,9 +58,20 @@ def numbers(words: np.ndarray) -> np.ndarray:
     return np.asarray(pd.to_numeric(words, errors="coerce"), dtype=np.float64)
 
 
+def has_fractions(values: np.ndarray) -> bool:
+    return bool((np.abs(np.modf(values)[0]) > 0).any())
+
+
 def are_codes(words: np.ndarray) -> bool:
-    """Whether digits are written as names, such as 007, and not as amounts."""
-    return any(re.fullmatch(r"0\d+", word) for word in words[:1000])
+    """Whether digits are written as names, such as 007, and not as amounts.
+
+    Among fractions, or alone among shorter numbers, a leading zero is only a slip.
+    """
+    words = words[:1000]
+    padded = [word for word in words if re.fullmatch(r"0\d+", word)]
+    if not padded or has_fractions(numbers(words)):
+        return False
+    return len(padded) > 1 or all(len(word) >= len(padded[0]) for word in words if word.isdecimal())
 
 
 def look_like_dates(words: np.ndarray) -> np.ndarray:

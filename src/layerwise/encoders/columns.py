@@ -12,6 +12,7 @@ from layerwise.data.cells import (
     days,
     days_since_1970,
     factorize,
+    has_fractions,
     is_numeric,
     look_like_dates,
     loosely,
@@ -34,7 +35,7 @@ _FEWEST_GROUPS = 12
 _PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 _ID_NAME = re.compile(
     r"(?i:^(?:id|index|key|row|no\.?|#|(?:row|record|serial)[ _]?(?:no|number)|unnamed: 0|)$"
-    r"|[ _.-](?:id|key)$|^id[ _.-]|uuid|guid)|[a-z](?:Id|ID)$"
+    r"|[ _.-](?:id|key)$|^id[ _.-]|(?:uuid|guid)(?![a-z]))|[a-z](?:Id|ID)$"
 )
 _QUANTITY_NAME = re.compile(r"(?i)year|month|week|day|hour|time|step|age|^[txyz]\d*$")
 
@@ -151,12 +152,14 @@ def learn_column(name: str, cells: pd.Series, type: str | None, may_be_id: bool)
 def guess_group(table: pd.DataFrame, names: list[str], types: dict[int, str]) -> dict[int, str]:
     """The first column that is named as an ID, and has many values that each come several times.
 
-    With few values, a column such as `type_id` is a category.
+    With few values, a column such as `type_id` is a category. A `NO` or a `key` that repeats is
+    sooner a gas or a piece of music's than a row's number.
     """
     for position, name in enumerate(names):
-        if position not in types and _ID_NAME.search(name):
+        if position not in types and _ID_NAME.search(name) and name.lower() not in ("no", "key"):
             codes, words = factorize(table.iloc[:, position])
-            if _FEWEST_GROUPS <= len(words) <= 0.9 * (codes >= 0).sum():
+            repeats = _FEWEST_GROUPS <= len(words) <= 0.9 * (codes >= 0).sum()
+            if repeats and not has_fractions(numbers(words)):
                 return {position: "group"}
     return {}
 
@@ -201,7 +204,7 @@ def _nearly_all(fits: np.ndarray, counts: np.ndarray) -> bool:
 def _numeric_type(name: str, values: np.ndarray, may_be_id: bool) -> str:
     if not len(values):
         return "empty"
-    if not may_be_id or len(values) < 5 or (values != np.round(values)).any():
+    if not may_be_id or len(values) < 5 or has_fractions(values):
         return "number"
     distinct = np.unique(values)
     if len(distinct) <= 0.9 * len(values):

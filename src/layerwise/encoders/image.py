@@ -9,6 +9,7 @@ from typing import Any, ClassVar, final
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.nn import functional
 
 from layerwise.data.source import Source, TensorSource, array_source
@@ -18,7 +19,7 @@ from layerwise.encoders.base import Encoder, Reading
 from layerwise.encoders.intensity import check_scale, intensity_range
 from layerwise.errors import InputError, check_count
 from layerwise.readers.media import each, is_path, spaced
-from layerwise.readers.pixels import Pixels, read_pixels
+from layerwise.readers.pixels import Pixels, pixels_of, read_pixels
 from layerwise.records import saved
 
 _LARGEST_GUESSED_SIDE = 64
@@ -152,6 +153,8 @@ class ImageEncoder(Encoder):
 def _pixels(item: Any, at_least: int) -> Pixels:
     if is_path(item):
         return read_pixels(item, at_least)
+    if isinstance(item, Image.Image):
+        return pixels_of(item)
     image = np.asarray(item)
     if image.ndim < 2:
         raise InputError(f"An image must be a file's path or an array of pixels; got {item!r}.")

@@ -215,7 +215,7 @@ def are_quantities(labels: pd.Series) -> bool:
     values = values[np.isfinite(values)]
     if len(values) <= max(2, 0.8 * len(words)) or cells.are_codes(words):
         return False
-    if (values != np.round(values)).any():
+    if cells.has_fractions(values):
         return True
     counts = np.bincount(codes[codes >= 0])
     is_numbering = values.min() in (0, 1) and np.ptp(values) == len(values) - 1

@@ -72,6 +72,6 @@ def _names_the_class(cells: np.ndarray, labels: np.ndarray) -> bool:
 
 def _orders_alike(values: np.ndarray, labels: np.ndarray) -> bool:
     """Ranks also catch a copy in other units, or its logarithm."""
-    if not values.std() * labels.std() > 0 or abs(np.corrcoef(values, labels)[0, 1]) < 0.5:
+    if not min(np.ptp(values), np.ptp(labels)) > 0 or abs(np.corrcoef(values, labels)[0, 1]) < 0.5:
         return False
     return bool(abs(np.corrcoef(rankdata(values), rankdata(labels))[0, 1]) > 0.9995)

@@ -51,6 +51,14 @@ def read_pixels(path: PathLike, at_least: int) -> Pixels:
         ) from error
 
 
+def pixels_of(image: Image.Image) -> Pixels:
+    """An image that is already open, as its file would be read."""
+    upright = ImageOps.exif_transpose(image)
+    upright.format = image.format
+    values = _channels(upright)
+    return Pixels(values, values.shape[1:])
+
+
 def _small_jpeg(path: PathLike) -> np.ndarray | None:
     """Pillow spends far longer on a small file's headers than on its pixels."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (quicker)
@@ -69,7 +77,8 @@ def _small_jpeg(path: PathLike) -> np.ndarray | None:
 def _channels(image: Image.Image) -> np.ndarray:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these to white.
         values = np.asarray(image)
-        return values.astype(np.uint16 if image.format in ("PNG", "PPM") else np.float32)[None]
+        is_16_bit = image.mode.startswith("I;16") or image.format in ("PNG", "PPM")
+        return values.astype(np.uint16 if is_16_bit else np.float32)[None]
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     if image.mode in ("1", "L"):

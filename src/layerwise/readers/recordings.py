@@ -83,6 +83,10 @@ def _under_header(frame: pd.DataFrame) -> pd.DataFrame:
     start = int((is_number[:, numeric].any(1) | is_blank.all(1)).argmax())
     if numeric.sum() > 1:  # A preamble may hold numbers too, but a header holds none.
         is_wordy = ~is_number.any(1) & ((~is_blank).sum(1) > 1)
+        # Nor is a logger's complaint one: it follows readings, and is dated or says one thing.
+        is_dated = cells.look_like_dates(top.to_numpy().ravel()).reshape(top.shape).any(1)
+        is_complaint = is_dated | (top.loc[:, numeric].nunique(axis=1) == 1).to_numpy()
+        is_wordy &= ~(is_complaint & (is_number[:, numeric].all(1).cumsum() > 0))
         start = max(start, int(np.flatnonzero(is_wordy[: len(top) // 2]).max(initial=-1)) + 1)
     first = [cell for cell in top.iloc[0] if cell]
     if (
