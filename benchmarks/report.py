@@ -48,4 +48,5 @@ def percent(scores: float | Sequence[float], digits: int = 2) -> str:
 
 
 def seconds(times: float | Sequence[float]) -> str:
-    return f"{np.mean(times):.3g} s"
+    rounded = float(f"{np.mean(times):.3g}")
+    return f"{rounded:,g} s"
