@@ -56,9 +56,8 @@ class Scaling:
         span = np.nan_to_num(high - low)
         scale = np.where(span > 1e-12 * np.abs(center), np.where(scale > 0, scale, span), 0)
         kept = binary | (rule == "none")
-        fill, center, scale = (
-            np.where(kept, *pair) for pair in ((center, 0), (0, center), (1, scale))
-        )
+        fill = np.where(kept, center, 0)
+        center, scale = np.where(kept, 0, center), np.where(kept, 1, scale)
         low, high = np.nan_to_num(low), np.nan_to_num(high)
         decimals = _decimals(np.vstack([low, high, sample[:: max(1, len(sample) // 50)]]))
         return cls(center, scale, fill, binary, levels, low, high, decimals, rule != "none")
