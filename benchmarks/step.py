@@ -99,7 +99,8 @@ def dense(protocol: Protocol) -> None:
     X, y = random.normal(size=(12_800, 1024)).astype(np.float32), random.integers(10, size=12_800)
     work = (3 * 3 - 1) * 256 * 1024**2  # The first layer sends no gradient back.
     header("Width 1,024, batch 256", "Products alone", "Training", "Share")
-    for name, dtype in {"bfloat16": torch.bfloat16, "bfloat16 off": torch.float32}.items():
+    native = {"bfloat16": torch.bfloat16} if hardware.has_bfloat16(torch.device("cpu")) else {}
+    for name, dtype in (native | {"bfloat16 off": torch.float32}).items():
         rows, weight = torch.randn(256, 1024, dtype=dtype), torch.randn(1024, 1024, dtype=dtype)
         forms = (partial(torch.mm, rows, weight), partial(product, rows, weight))
         ceiling = rows.numel() * 1024 / min(timed(form)[1] for form in forms for _ in range(50))

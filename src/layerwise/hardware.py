@@ -35,6 +35,13 @@ def has_bfloat16(device: torch.device) -> bool:
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 
+@functools.cache
+def blas_is_narrow() -> bool:
+    """MKL leaves AMD's AVX-512 unused, where the convolution library uses it."""
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_f")) and "AMD" in str(capabilities.get("cpu_name"))
+
+
 def precision(device: torch.device, work: float) -> torch.autocast:
     """The context for steps of `work` multiplications each. Weights stay float32."""
     enabled = work >= BFLOAT16_WORK and has_bfloat16(device)

@@ -8,7 +8,7 @@ from torch.nn import functional
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
 from layerwise.ops.noise import dropout
-from layerwise.ops.products import prefers_convolution, product
+from layerwise.ops.products import is_large_product, product
 from layerwise.records import saved
 
 _GATE_SPEED = 3.0
@@ -83,7 +83,7 @@ class Members(nn.Module):
         return values
 
     def forward(self, values: Tensor) -> Tensor:
-        if self.training or not prefers_convolution(values, self.layers[-1].weight[0].numel()):
+        if self.training or not is_large_product(values, self.layers[-1].weight[0].numel()):
             return torch.cat([values, *self.hidden(values)], dim=1)
         # Over many rows, one member at a time stays in the cache.
         parts = list(values * self._gains())
