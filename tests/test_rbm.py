@@ -90,6 +90,31 @@ def test_the_partition_function_by_each_method(spec, hidden):
 
 
 @pytest.mark.parametrize(("spec", "hidden"), CASES)
+def test_the_mean_field_bound_is_a_little_below_the_partition_function(spec, hidden):
+    machine = random_machine(spec, hidden)
+    assert 0 < true_log_partition(machine, spec) - likelihood.least_log_partition(machine) < 0.7
+
+
+def test_a_far_mode_that_annealing_misses_still_counts():
+    X = np.random.default_rng(0).random((200, 60)) < 0.02
+    model = lw.RBM(30, epochs=1, random_state=0).fit(X)
+    machine = model.network_[0]
+    machine.weight.data[0], machine.hidden_bias.data[0] = 20, -700
+    all_on = np.ones((1, 60), bool)
+    with pytest.warns(lw.LayerwiseWarning, match="missed a mode"):
+        value, error = model.log_partition(steps=100)
+    assert value == pytest.approx(-model.free_energy(all_on)[0], abs=1)
+    assert error == np.inf
+    assert model.score_samples(X[:5], reverse=True, steps=100).max() < -200
+
+
+def test_units_that_are_never_on_do_not_grow_weights(digits):
+    X = np.pad(digits[0].reshape(-1, 8, 8) > 8, ((0, 0), (4, 4), (4, 4))).reshape(-1, 256)
+    weights = lw.RBM(32, epochs=60, random_state=0).fit(X).components_
+    assert abs(weights[:, ~X.any(0)]).max() < 0.15
+
+
+@pytest.mark.parametrize(("spec", "hidden"), CASES)
 def test_the_gradient_by_hand_is_that_of_the_exact_likelihood(spec, hidden):
     machine, (states, _) = random_machine(spec, hidden), all_states(spec)
     data = states[len(states) // 2 :][[0, 3, 4]]

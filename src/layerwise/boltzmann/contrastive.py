@@ -1,5 +1,6 @@
 """Contrastive divergence: lower the energy of the data, and raise that of the model's samples."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -18,6 +19,15 @@ _PERSISTENT_SHARE = 0.375  # Of the samples' weight when both kinds are used.
 _CENTRE_DRIFT = 0.15
 _SPARSITY_COST = 4.0
 _MOST_GAIN = 0.95
+
+
+def faint_gradient(batch_size: int) -> float:
+    """The size below which Adam must not scale a gradient up: a tenth or so of a batch's noise.
+
+    Centring gives every unit that is nearly always off the same faint gradient. In full steps their
+    weights would grow alike, into a deep false mode in which they are all on.
+    """
+    return 0.02 / math.sqrt(batch_size)
 
 
 class Chains(NamedTuple):

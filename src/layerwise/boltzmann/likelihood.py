@@ -2,6 +2,8 @@
 
 import copy
 import math
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,15 +12,17 @@ from torch import Tensor
 
 from layerwise.boltzmann.hidden import Binary
 from layerwise.boltzmann.machine import Machine, temperatures
+from layerwise.errors import warn
 from layerwise.ops.noise import repeating
 
 _ENUMERATED_UNITS = 20
 _AVERAGED_STEPS = 8
+_PROBES, _PROBE_STEPS = 128, 100
 
 
 class LogPartition(NamedTuple):
     value: float
-    error: float  # One standard error; 0 if the value is exact.
+    error: float  # One standard error; 0 if the value is exact, and infinite if it is a bound.
 
 
 @torch.no_grad()
@@ -26,11 +30,7 @@ def enumerated(machine: Machine) -> LogPartition | None:
     """Exact, by summing over the smaller layer; `None` if that has too many states."""
     machine = copy.deepcopy(machine).double()
     n_hidden, n_visible = machine.weight.shape
-
-    def over_hidden(states: Tensor) -> Tensor:
-        below = machine.visible_log_partition(machine.visible_input(states), machine.visible_bias)
-        return states @ machine.hidden_bias + below
-
+    over_hidden: Callable[[Tensor], Tensor] = partial(_log_weight_of_hidden, machine)
     options = [(n_hidden, over_hidden)] if isinstance(machine.hidden, Binary) else []
     if machine.visible.all_binary:
         options.append((n_visible, lambda states: -machine.free_energy(states)))
@@ -49,7 +49,31 @@ def annealed(machine: Machine, runs: int, steps: int) -> LogPartition:
     log_weights, _ = _anneal(machine, machine.noise(runs), temperatures(steps))
     ratio = log_weights.logsumexp(0) - math.log(runs)
     error = (log_weights - ratio).exp().std(correction=0) / runs**0.5
-    return LogPartition(float(ratio) + _base_log_partition(machine), float(error))
+    value, least = float(ratio) + _base_log_partition(machine), least_log_partition(machine)
+    if least > value + 1:
+        warn(
+            f"Annealing missed a mode of this machine that is worth {least - value:,.0f} nats or "
+            "more. The likelihoods allow for that much, and the true ones may be lower still."
+        )
+        return LogPartition(least, math.inf)
+    return LogPartition(value, float(error))
+
+
+@torch.no_grad()
+def least_log_partition(machine: Machine) -> float:
+    """The mean-field bound, at the deepest mode that is reached from starts of every density.
+
+    Annealing starts near the data, so in either direction it can miss a mode that is far away.
+    """
+    weight, hidden = machine.weight, machine.hidden
+    shifts = torch.linspace(-4, 4, _PROBES, device=weight.device)[:, None]
+    outputs = shifts + 2 * torch.randn(_PROBES, weight.shape[1], device=weight.device)
+    for _ in range(_PROBE_STEPS):
+        inputs = machine.hidden_input(machine.visible.mean(outputs))
+        means = hidden.mean(inputs)
+        outputs = machine.visible_input(means)
+    entropy = (hidden.log_partition(inputs) - inputs * means).sum(1)
+    return float((entropy + _log_weight_of_hidden(machine, means)).max())
 
 
 @torch.no_grad()
@@ -82,6 +106,12 @@ def conditional_means(
             states = torch.where(free, machine.sample_visible(inputs), states)
     weights = log_weights.view(-1, chains, 1).softmax(1)
     return (weights * means.unflatten(0, (-1, chains))).sum(1).float()
+
+
+def _log_weight_of_hidden(machine: Machine, states: Tensor) -> Tensor:
+    """With the visible units summed out."""
+    below = machine.visible_log_partition(machine.visible_input(states), machine.visible_bias)
+    return states @ machine.hidden_bias + below
 
 
 def _base_log_partition(machine: Machine) -> float:

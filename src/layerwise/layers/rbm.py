@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from layerwise.boltzmann import likelihood
-from layerwise.boltzmann.contrastive import Chains, Contrastive
+from layerwise.boltzmann.contrastive import Chains, Contrastive, faint_gradient
 from layerwise.boltzmann.hidden import HIDDEN_UNITS
 from layerwise.boltzmann.likelihood import LogPartition
 from layerwise.boltzmann.machine import Machine
@@ -152,8 +152,9 @@ class RBM(RebuildingLayer, Generative):
         usual = min(0.025, max(0.01, 0.15 / module.weight.shape[1] ** 0.5))
         rate = self.learning_rate or (0.05 if self.optimizer == "sgd" else usual)
         return Schedule(
-            epochs, self.batch_size, rate, self.optimizer, self.weight_decay, momentum=0.0, decay=2
-        )
+            epochs, self.batch_size, rate, self.optimizer, self.weight_decay,
+            momentum=0.0, decay=2, epsilon=faint_gradient(min(rows, self.batch_size)),
+        )  # fmt: skip
 
     def decode(self, module: Any, features: Tensor) -> Tensor:
         return module.visible.mean(module.visible_input(features)).view(-1, *module.shape)
@@ -223,7 +224,8 @@ class RBM(RebuildingLayer, Generative):
         with self._sampling(fresh=False):
             rows = (values.flatten(1) for values in self._complete(X))
             parts = [likelihood.reverse_annealed(machine, values, steps) for values in rows]
-        return log_density - torch.cat(parts).numpy(force=True)
+            least = likelihood.least_log_partition(machine)
+        return log_density - torch.cat(parts).clamp(min=least).numpy(force=True)
 
     @property
     def _machine(self) -> Machine:

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from torch import Tensor, nn
 
 from layerwise.boltzmann.belief import Directed, Top, TopRule, WakeSleep
+from layerwise.boltzmann.contrastive import faint_gradient
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch, ComputedSource, Source
 from layerwise.data.spec import Block, Spec
@@ -23,7 +24,9 @@ from layerwise.training.loop import train
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
-_WAKE_SLEEP = Schedule(epochs=1, batch_size=128, learning_rate=0.0015, momentum=0.0, decay=2)
+_WAKE_SLEEP = Schedule(
+    1, batch_size=128, learning_rate=0.0015, momentum=0.0, decay=2, epsilon=faint_gradient(128)
+)
 _MOST_REPEATS = 50
 
 

@@ -33,6 +33,7 @@ class Schedule:
     momentum: float = 0.9
     decay: float = 1.0  # The power of the falling rate: noisy rules gain from longer at low rates.
     open_ended: bool = False  # More data will follow, so the rate stays constant.
+    epsilon: float = 1e-8  # Adam takes full steps only for gradients well above this.
 
     def rate_at(self, progress: float) -> float:
         """AdamW rises to its rate and falls to zero; plain SGD keeps its rate."""
@@ -70,7 +71,7 @@ class Optimizer:
     def step(self, rate: float) -> None:
         """Apply the gradients, then clear them."""
         for rule, group in self.groups:
-            rule(group, [cast(Tensor, p.grad) for p in group.weights], rate, self.schedule.momentum)
+            rule(group, [cast(Tensor, p.grad) for p in group.weights], rate, self.schedule)
             for weight in group.weights:
                 weight.grad = None
 
@@ -83,27 +84,27 @@ class _Group:
         self.steps = [weight.new_zeros(()) for weight in weights]
 
 
-def _sgd(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
-    buffers = [mean if momentum else None for mean in group.means]
+def _sgd(group: _Group, gradients: list[Tensor], rate: float, schedule: Schedule) -> None:
+    buffers = [mean if schedule.momentum else None for mean in group.means]
     sgd(
-        group.weights, gradients, buffers, fused=True, lr=rate, momentum=momentum,
+        group.weights, gradients, buffers, fused=True, lr=rate, momentum=schedule.momentum,
         weight_decay=group.decay, dampening=0.0, nesterov=False, maximize=False,
     )  # fmt: skip
 
 
-def _adamw(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
+def _adamw(group: _Group, gradients: list[Tensor], rate: float, schedule: Schedule) -> None:
     adamw(
         group.weights, gradients, group.means, group.squares, [], group.steps, fused=True,
-        lr=rate, beta1=momentum, beta2=0.97, eps=1e-8, weight_decay=group.decay, amsgrad=False,
-        maximize=False,
+        lr=rate, beta1=schedule.momentum, beta2=0.97, eps=schedule.epsilon,
+        weight_decay=group.decay, amsgrad=False, maximize=False,
     )  # fmt: skip
 
 
-def _muon(group: _Group, gradients: list[Tensor], rate: float, momentum: float) -> None:
+def _muon(group: _Group, gradients: list[Tensor], rate: float, schedule: Schedule) -> None:
     """Step equally far along every direction of a kernel's momentum, about as far as AdamW."""
     for weight, gradient, mean in zip(group.weights, gradients, group.means, strict=True):
-        mean.lerp_(gradient, 1 - momentum)
-        direction = gradient.lerp_(mean, momentum).movedim(1, -1)
+        mean.lerp_(gradient, 1 - schedule.momentum)
+        direction = gradient.lerp_(mean, schedule.momentum).movedim(1, -1)
         update = orthogonalised(direction.flatten(1))
         size = 0.2 * max(update.shape) ** 0.5
         weight.mul_(1 - rate * group.decay)
