@@ -23,7 +23,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import layerwise as lw
 from benchmarks.data import folder, mnist, table
 from benchmarks.report import Protocol, header, row, seconds, timed
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.kinds import learn_encoder
 from layerwise.readers.inputs import Options
 from layerwise.readers.opening import read_data
@@ -129,13 +129,13 @@ def predicting(protocol: Protocol) -> None:
         )
 
 
-def reading(protocol: Protocol) -> None:
+def config(protocol: Protocol) -> None:
     """CIFAR-10's training folders to one array, as `train` reads them; and a CSV file."""
     root = folder("cifar10") / "train"
 
     def encoded(path: Path) -> None:
         X = read_data(path, Options()).X
-        learn_encoder([X], Reading())[0].encode(X)
+        learn_encoder([X], EncoderConfig())[0].encode(X)
 
     def plain() -> None:
         np.stack([np.asarray(Image.open(path).convert("RGB")) for path in sorted(root.glob("*/*"))])

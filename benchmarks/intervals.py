@@ -8,7 +8,7 @@ from sklearn.metrics import get_scorer
 import layerwise as lw
 from benchmarks.data import Dataset, cifar10, mnist, rows_of, table
 from benchmarks.report import Protocol, header, row
-from layerwise.scoring.estimate import wilson
+from layerwise.evaluation.estimate import wilson
 
 _TEST_ROWS = 4000
 

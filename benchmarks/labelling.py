@@ -18,7 +18,7 @@ from benchmarks.data import Dataset, cifar10, folder, mnist, table
 from benchmarks.images import fit_and_score, report
 from benchmarks.report import Protocol, header, percent, row, seconds, timed
 from layerwise.encoders.pretrained import PretrainedEncoder
-from layerwise.models.verifier import best_threshold
+from layerwise.estimators.verifier import best_threshold
 
 FACE_SETTINGS = {"margin": 0.25, "augment": ["shift", "mirror", "light", "erase"], "size": 64}
 

@@ -6,10 +6,10 @@ from sklearn.datasets import make_classification
 
 import layerwise as lw
 from layerwise.data import splits
-from layerwise.scoring.baselines import Baseline
-from layerwise.scoring.estimate import estimate, wilson
-from layerwise.scoring.metrics import METRICS, Predictions
-from layerwise.scoring.verdict import verdict
+from layerwise.evaluation.baselines import Baseline
+from layerwise.evaluation.estimate import estimate, wilson
+from layerwise.evaluation.metrics import METRICS, Predictions
+from layerwise.evaluation.verdict import verdict
 
 
 def simulated(random, count, prior=(0.75, 0.25)):
@@ -94,7 +94,7 @@ def test_a_class_that_could_not_be_scored_widens_balanced_accuracy():
 
 
 def test_splits_are_stratified_and_keep_groups_whole():
-    labels, groups = np.repeat([0, 1, 2], [80, 40, 2]), splits.Kinship(np.arange(122) // 2)
+    labels, groups = np.repeat([0, 1, 2], [80, 40, 2]), splits.Groups(np.arange(122) // 2)
     folds, held = (
         splits.cross_validation(labels, groups, 4, 0).fold,
         splits.hold_out(labels, groups, 0.25, 0).scored,

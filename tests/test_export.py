@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import layerwise as lw
-from layerwise.shipping import export
+from layerwise.export import export
 from layerwise.stacking.presets import PRESETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::layerwise.LayerwiseWarning")

@@ -44,10 +44,10 @@ def test_no_chain_of_ties_crosses_a_split(seed):
     random = np.random.default_rng(seed)
     copies, groups = np.arange(300), random.integers(30, size=300)
     copies[random.choice(300, 8)] = random.choice(300, 8)
-    kin, labels = splits.Kinship(copies, None, groups), random.integers(3, size=300)
+    related, labels = splits.Groups(copies, None, groups), random.integers(3, size=300)
     for split in (
-        splits.hold_out(labels, kin, 0.2, seed),
-        splits.cross_validation(labels, kin, 5, seed),
+        splits.hold_out(labels, related, 0.2, seed),
+        splits.cross_validation(labels, related, 5, seed),
     ):
         assert len(set(split.fold)) > 1
         for tie in (copies, groups):

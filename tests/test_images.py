@@ -5,12 +5,12 @@ import torch
 from PIL import Image
 
 import layerwise as lw
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.kinds import for_kind, learn_encoder
 
 
 def encode(images, encoder=None, **settings):
-    encoder = encoder or learn_encoder([images], Reading(**settings))[0]
+    encoder = encoder or learn_encoder([images], EncoderConfig(**settings))[0]
     source = encoder.encode(for_kind(images, "image"))
     return source.take(torch.arange(len(source))).values.numpy()
 
@@ -108,9 +108,9 @@ def test_large_images_shrink_unless_a_size_is_given():
 def test_images_on_another_scale_than_in_training_are_refused(picture):
     for dtype in (np.uint8, int):
         with pytest.raises(lw.InputError, match="values from 0 to 1"):
-            encode(picture[None] / 255, learn_encoder([picture[None].astype(dtype)], Reading())[0])
+            encode(picture[None] / 255, learn_encoder([picture[None].astype(dtype)], EncoderConfig())[0])
     with pytest.raises(lw.InputError, match="scale them as in training"):
-        encode(picture[None], learn_encoder([picture[None] / 255], Reading())[0])
+        encode(picture[None], learn_encoder([picture[None] / 255], EncoderConfig())[0])
 
 
 def test_an_unreadable_file_is_named(tmp_path):

@@ -9,8 +9,8 @@ from sklearn.datasets import make_classification
 from torch.nn import functional
 
 import layerwise as lw
+from layerwise.estimators import comparing
 from layerwise.layers.autoencoder import Autoencoder
-from layerwise.models import comparing
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import adjusted_rand_score
 
 import layerwise as lw
-from layerwise.geometry.graph import Graph
+from layerwise.features.graph import Graph
 
 
 def test_suggestions_from_no_labels_cover_every_group_once():

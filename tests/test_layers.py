@@ -8,9 +8,9 @@ from layerwise.data.source import Batch
 from layerwise.data.spec import Block, Spec
 from layerwise.layers.base import build
 from layerwise.layers.bins import Bins
-from layerwise.layers.committee import Committee
 from layerwise.layers.denoising import Corruption, Denoising
 from layerwise.layers.lenet import CONNECTIONS, PartialConv, Subsampling
+from layerwise.layers.mlp_ensemble import MLPEnsemble
 from layerwise.ops.visible import Visible
 from layerwise.stacking import presets
 
@@ -65,7 +65,7 @@ def test_pooling_reduces_every_block_including_those_at_the_edge(space, mode, re
         (lw.Competitive(2, 3), (1, 4, 4)),
         (Subsampling(), (2, 4, 4)),
         (PartialConv(), (6, 5, 5)),
-        (Committee(3, 2, 2, 0.0), (4,)),
+        (MLPEnsemble(3, 2, 2, 0.0), (4,)),
     ],
     ids=repr,
 )

@@ -20,7 +20,7 @@ MODELS = """
 import warnings
 import numpy as np, layerwise as lw
 from sklearn.datasets import load_digits
-from layerwise.geometry import graph
+from layerwise.features import graph
 from layerwise.training import inference
 
 X, y = (part[:301] for part in load_digits(return_X_y=True))

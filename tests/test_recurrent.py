@@ -7,7 +7,7 @@ from layerwise.data.ragged import RaggedSource
 from layerwise.data.spec import Spec
 from layerwise.layers.base import build
 from layerwise.layers.framewise import Framewise
-from layerwise.layers.motifs import Motifs
+from layerwise.layers.random_convolutions import RandomConvolutions
 from layerwise.layers.summary import Summary
 from layerwise.training.loop import _batches
 
@@ -57,7 +57,7 @@ def test_the_gradient_to_early_steps_vanishes_in_a_plain_rnn_and_survives_behind
         [lw.Conv(4, 4, stride=2), lw.Pool(3), lw.Conv(4, 5, padding="valid"), Summary()],
         [lw.Conv(4), lw.Pool(2, "average"), lw.LSTM(3, sequences=True), lw.Dense(4)],
         [Framewise(lw.RBM(4), 5, 2), lw.Pool(None, "average")],
-        [Motifs(24, parts=2)],
+        [RandomConvolutions(24, parts=2)],
     ],
 )
 def test_padding_never_changes_an_answer(layers):

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 import layerwise as lw
 from layerwise.data.spec import Spec
-from layerwise.findings.hierarchy import _field
+from layerwise.inspection.hierarchy import _field
 from layerwise.layers.base import build
 
 SCRIPT = "<script>document.title=1"

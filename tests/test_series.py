@@ -7,7 +7,7 @@ import torch
 
 import layerwise as lw
 from layerwise.data.ragged import RaggedSource, stretched
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.kinds import guess_kind, learn_encoder, plain
 from layerwise.readers.recordings import read_recording
 
@@ -32,8 +32,8 @@ def hums(count, steps, fault, seed=0):
     return X[..., None], np.arange(count) % 2
 
 
-def encoded(data, **reading):
-    encoder = learn_encoder([data], Reading("series", lengths="any", **reading))[0]
+def encoded(data, **config):
+    encoder = learn_encoder([data], EncoderConfig("series", lengths="any", **config))[0]
     source = encoder.encode(plain(data, "series"))
     return source.take(torch.arange(len(source))).values
 
@@ -235,7 +235,7 @@ def test_volumes_and_video_are_classified_and_saved(tmp_path):
         np.stack([255 * X] * 3, axis=-1), y
     )
     assert video.encoder_.spec.shape == (3, 8, 8, 8)
-    frames_first = learn_encoder([np.zeros((2, 8, 3, 128, 128), np.uint8)], Reading())[0]
+    frames_first = learn_encoder([np.zeros((2, 8, 3, 128, 128), np.uint8)], EncoderConfig())[0]
     assert frames_first.spec.shape == (3, 8, 64, 64)
 
 

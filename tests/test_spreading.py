@@ -5,9 +5,9 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import NearestNeighbors
 
 import layerwise as lw
+from layerwise.features import graph
+from layerwise.features.probe import Probe
 from layerwise.fitting.self_training import surest
-from layerwise.geometry import graph
-from layerwise.geometry.probe import Probe
 
 
 @pytest.fixture

@@ -20,7 +20,7 @@ from models.make import inputs, outputs
 
 import layerwise as lw
 from layerwise import records, storage
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.kinds import learn_encoder
 from layerwise.encoders.words import pieces, rejoined
 from layerwise.estimator import Model
@@ -198,7 +198,7 @@ def test_any_table_reads_back_as_it_was_written(tmp_path, rows, delimiter, mark,
 @SEEDED
 @given(arrays("f8", (9, 3), elements=st.floats(-1e30, 1e30) | st.just(np.nan)))
 def test_any_numbers_encode_finitely_and_alone_as_among_others(X):
-    encoder = learn_encoder([X], Reading(flag_blanks=True))[0]
+    encoder = learn_encoder([X], EncoderConfig(flag_blanks=True))[0]
     values = encoder.encode(X).take(torch.arange(9)).values
     assert values.isfinite().all()
     assert encoder.encode(X[4:5]).take(torch.arange(1)).values.equal(values[4:5])
@@ -207,7 +207,7 @@ def test_any_numbers_encode_finitely_and_alone_as_among_others(X):
 @SEEDED
 @given(st.lists(TEXT, min_size=1, max_size=5))
 def test_any_texts_encode_to_a_row_each(texts):
-    encoder = learn_encoder([[*texts, "word"]], Reading("text", text="always"))[0]
+    encoder = learn_encoder([[*texts, "word"]], EncoderConfig("text", text="always"))[0]
     source = encoder.encode(texts)
     assert len(source) == len(texts)
     assert source.lengths.min() > 0

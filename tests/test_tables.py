@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import layerwise as lw
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.kinds import learn_encoder
 
 
 def learn(frame, **settings):
-    return learn_encoder([frame], Reading(**settings))[0]
+    return learn_encoder([frame], EncoderConfig(**settings))[0]
 
 
 def encoded(encoder, frame):
@@ -141,7 +141,7 @@ def test_scaling_survives_wild_values_and_inverts():
 
 
 def test_unlabelled_rows_may_have_their_columns_in_another_order(customers):
-    both = learn_encoder([customers[:80], customers[80:].iloc[:, ::-1]], Reading())[0]
+    both = learn_encoder([customers[:80], customers[80:].iloc[:, ::-1]], EncoderConfig())[0]
     assert torch.equal(encoded(both, customers), encoded(learn(customers), customers))
 
 

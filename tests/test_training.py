@@ -206,7 +206,7 @@ def test_multiplications_count_each_weight_at_each_position():
 
 
 @pytest.mark.parametrize(
-    ("kind", "change"), [(kind, name) for kind, names in augment.CHANGES.items() for name in names]
+    ("kind", "change"), [(kind, name) for kind, names in augment.AUGMENTATIONS.items() for name in names]
 )
 def test_each_change_varies_by_row_and_keeps_the_input(kind, change):
     torch.manual_seed(0)

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from layerwise.errors import *  # noqa: F403
+    from layerwise.estimators import *  # noqa: F403
     from layerwise.layers import *  # noqa: F403
-    from layerwise.models import *  # noqa: F403
 
 # Names resolve on first use, so that the command line starts without importing torch.
-_HOMES = ("layerwise.errors", "layerwise.layers", "layerwise.models")
+_HOMES = ("layerwise.errors", "layerwise.layers", "layerwise.estimators")
 
 
 def __getattr__(name: str) -> Any:

@@ -19,7 +19,7 @@ from torch.nn import functional
 from layerwise import records, storage
 from layerwise.data.source import Source, TensorSource, joined
 from layerwise.data.splits import fingerprints
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.kinds import for_kind, learn_encoder, row_count
 from layerwise.errors import InputError, ModelFileError, check_count
 from layerwise.files import PathLike
@@ -43,6 +43,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
     """Fitted state is the attributes that end in an underscore, and it is set all at once."""
 
     can_be_bottom: ClassVar[bool] = False  # Of another model's layers, once it is fitted.
+    _frames: ClassVar = {"history_": HISTORY_COLUMNS}  # Its tables, with their columns.
 
     encoder_: Encoder
     network_: nn.Sequential
@@ -57,7 +58,7 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         """Write the model as one safetensors file, which `layerwise.load` opens."""
         check_is_fitted(self)
         state = {name: value for name, value in vars(self).items() if name.endswith("_")}
-        state["history_"] = self.history_.to_dict("list")
+        state |= {name: state[name].to_dict("list") for name in self._frames}
         state["network_"] = {k: v.cpu().numpy() for k, v in self.network_.state_dict().items()}
         arrays: storage.Arrays = {}
         storage.write(path, records.pack([self, state], arrays), arrays)
@@ -136,8 +137,8 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
     def _set_fitted(self, run: Run, encoder: Encoder, network: nn.Sequential, **state: Any) -> None:
         if run.timed and run.seconds_left < _SPARE_TIME * run.deadline:
             run.note("Training used up its time limit, and may do better with more.")
-        self.__dict__.update(state, encoder_=encoder, history_=run.history, notes_=run.notes)
-        self.network_ = network.eval()
+        state |= {"history_": run.history, "notes_": run.notes}
+        self.__dict__.update(state, encoder_=encoder, network_=network.eval())
 
     def _encode(self, X: Any) -> tuple[Source, Tensor]:
         """`X` as a source, and the positions of all its rows on the network's device."""
@@ -146,7 +147,6 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         source = self.encoder_.encode(for_kind(X, self.encoder_.kind), type(self).__name__)
         return source, torch.arange(len(source), device=device_of(self.network_))
 
-    @torch.no_grad()
     def _apply(
         self, X: Any, function: Callable[[Tensor], Tensor] | None = None, per_window: bool = False
     ) -> np.ndarray:
@@ -154,10 +154,17 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
 
         The function is by default the network.
         """
-        (source, rows), spec = self._encode(X), self.encoder_.spec
+        source = self._encode(X)[0]
+        return self._answers_of(self.network_ if function is None else function, source, per_window)
+
+    @torch.no_grad()
+    def _answers_of(
+        self, function: Callable[[Tensor], Tensor], source: Source, per_window: bool = False
+    ) -> np.ndarray:
+        rows, spec = torch.arange(len(source), device=device_of(self.network_)), self.encoder_.spec
 
         def flat(values: Tensor) -> Tensor:
-            return flattened((self.network_ if function is None else function)(values), spec.ragged)
+            return flattened(function(values), spec.ragged)
 
         if len(rows) == 1:
             outputs = flat(source.take(rows).values).float()
@@ -183,11 +190,13 @@ class Model(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, AB
         return self.encoder_.decode(values.cpu().numpy())
 
 
-def read(parts: Sequence[Any], reading: Reading, run: Run) -> tuple[Encoder, Source, list[int]]:
+def read(
+    parts: Sequence[Any], config: EncoderConfig, run: Run
+) -> tuple[Encoder, Source, list[int]]:
     """Learn an encoder from all the parts; returns it, their rows end to end, and their lengths."""
     parts = [list(part) if isinstance(part, Iterator) else part for part in parts]
     parts = [parts[0], *(part for part in parts[1:] if part is not None and row_count(part))]
-    encoder, notes = (reading.encoder, []) if reading.encoder else learn_encoder(parts, reading)
+    encoder, notes = (config.encoder, []) if config.encoder else learn_encoder(parts, config)
     for note in notes:
         run.note(note)
     sources = [encoder.encode(for_kind(part, encoder.kind)) for part in parts]
@@ -212,7 +221,8 @@ def load(path: PathLike) -> Any:
         are_fitted = all(re.fullmatch(r"[a-z]\w*_", name) for name in state)
         if not (isinstance(model, Model) and are_fitted):
             raise TypeError("it is not a fitted estimator")
-        state["history_"] = pd.DataFrame(state["history_"], columns=HISTORY_COLUMNS)
+        for name, columns in model._frames.items():
+            state[name] = pd.DataFrame(state[name], columns=columns)
         _check_types(type(model), state)
         model.__dict__.update(state)
         with torch.random.fork_rng([]), allowance:

@@ -3,6 +3,8 @@
 import functools
 import itertools
 import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import nn
@@ -59,3 +61,26 @@ def warm_allocator() -> None:
 def device_of(module: nn.Module) -> torch.device:
     tensors = itertools.chain(module.parameters(), module.buffers())
     return next((tensor.device for tensor in tensors), torch.device("cpu"))
+
+
+def in_parallel(work: Callable[[slice], None], count: int, least: int) -> None:
+    """Share `count` items among as many threads as torch uses, with at least `least` for each.
+
+    Numba's own parallel loops would load a second OpenMP runtime, and do not survive a fork.
+    """
+    threads = max(1, min(torch.get_num_threads(), count // least))
+    size = -(-count // threads)
+    if threads == 1:
+        work(slice(0, count))
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        others = [pool.submit(work, slice(i, i + size)) for i in range(size, count, size)]
+        work(slice(0, size))
+        for other in others:
+            other.result()
+
+
+def runs_compiled(values: torch.Tensor, least_rows: int) -> bool:
+    """Whether a Numba kernel may stand in for torch's operations: no tracer could follow it."""
+    is_watched = torch.is_grad_enabled() or torch.jit.is_tracing()
+    return not is_watched and values.is_cpu and len(values) >= least_rows

@@ -20,6 +20,13 @@ _NOT_SIZES = ("random_state", "time_limit", "batch_size", "window", "min_count")
 
 def saved(cls: T) -> T:
     """Let a dataclass, or an estimator's settings, go into a model file under the class's name."""
+    # A notebook's cell may be run again, so the same definition may replace itself.
+    known = _CLASSES.get(cls.__name__, cls)
+    if (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
+        raise TypeError(
+            f"{known.__module__} has a saved class named {cls.__name__} already, and model files "
+            "know a class by its name alone: give this one another."
+        )
     _CLASSES[cls.__name__] = cls
     return cls
 

@@ -11,8 +11,9 @@ import safetensors.numpy
 
 from layerwise.errors import ModelFileError
 from layerwise.files import PathLike, replacing
+from layerwise.migration import from_format_1
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Arrays = dict[str, np.ndarray]
 
@@ -45,8 +46,9 @@ def read(path: PathLike) -> tuple[Any, Arrays]:
     if metadata.get("sha256") != _checksum(text, arrays):
         raise ModelFileError(f"{path} is damaged: its contents do not match its checksum.")
     try:
-        return json.loads(text), arrays
-    except (ValueError, RecursionError):
+        record = json.loads(text)
+        return (from_format_1(record) if metadata["layerwise_format"] == "1" else record), arrays
+    except (ValueError, RecursionError, LookupError, TypeError):
         raise ModelFileError(f"{path} is damaged: its record cannot be read.") from None
 
 

@@ -14,7 +14,7 @@ import soundfile
 
 import layerwise as lw
 from layerwise.layers.bins import Bins
-from layerwise.layers.committee import Committee
+from layerwise.layers.mlp_ensemble import MLPEnsemble
 from layerwise.storage import FORMAT_VERSION
 
 
@@ -48,7 +48,7 @@ def outputs(model, X):
 MODELS = {
     "table": [
         lw.Classifier(epochs=1, layers="linear"),
-        lw.Regressor([Bins(4), Committee(4, 2, 3)], epochs=1),
+        lw.Regressor([Bins(4), MLPEnsemble(4, 2, 3)], epochs=1),
         lw.Autoencoder(3, epochs=1),
         lw.RBM(3, epochs=1),
         lw.SparseCoding(3, epochs=1),

@@ -94,6 +94,9 @@ def train(
     ] = False,
     report: Annotated[bool, Option(help="Write an HTML page beside the model.")] = True,
     report_data: Annotated[bool, Option(help="Show some of the rows on that page.")] = True,
+    cache: Annotated[
+        bool, Option(help="Keep what is learned without labels, for the next run on these rows.")
+    ] = True,
     seed: Seed = None,
     device: Device = "auto",
     encoding: Encoding = None,
@@ -106,7 +109,8 @@ def train(
     from layerwise.cli.request import Request
     from layerwise.cli.train import run
 
-    own = [arguments.pop(name) for name in ("out", "unroll", "resume", "report", "report_data")]
+    names = "out", "unroll", "resume", "report", "report_data", "cache"
+    own = [arguments.pop(name) for name in names]
     run(Request(**arguments), *own)
 
 
@@ -361,6 +365,14 @@ def sample(
     from layerwise.cli.sample import run
 
     run(model, count, label, out, steps, seed)
+
+
+@app.command()
+def cache(clear: Annotated[bool, Option("--clear", help="Empty it.")] = False) -> None:
+    """Show where train keeps its cache, and how large that is."""
+    from layerwise.cli.cache import run
+
+    run(clear)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from sklearn.model_selection import train_test_split
 
 from layerwise.cli.contest import compare
 from layerwise.cli.telling import tell, timing
-from layerwise.models import Classifier
+from layerwise.estimators import Classifier
 
 _LABELS = 50
 
@@ -22,6 +22,6 @@ def run() -> None:
     tell(f"Handwritten digits: {len(y):,} images, with all but {_LABELS} of their labels hidden")
     model = Classifier(random_state=0, verbose=True)
     with timing():
-        trial = model._fit(X, labels)
-    compare(model, trial, (X_test, y_test))
+        outcome = model._fit(X, labels)
+    compare(model, outcome, (X_test, y_test))
     print("Now try your own: layerwise train photos/, or layerwise train table.csv --target COLUMN")

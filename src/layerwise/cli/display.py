@@ -8,11 +8,11 @@ import pandas as pd
 from rich.console import Console
 from rich.table import Table
 
+from layerwise.evaluation.baselines import Baseline
+from layerwise.evaluation.estimate import Estimate
+from layerwise.evaluation.metrics import METRICS, formatted, in_words
 from layerwise.language.scores import SEQUENCE_METRICS
 from layerwise.report import record
-from layerwise.scoring.baselines import Baseline
-from layerwise.scoring.estimate import Estimate
-from layerwise.scoring.metrics import METRICS, formatted, in_words
 
 _SHOWN_CLASSES = 30
 
@@ -20,23 +20,28 @@ _SHOWN_CLASSES = 30
 def comparison_table(
     title: str, ours: Estimate, baselines: Sequence[Baseline], depth: int | None = None
 ) -> record.Table:
-    def row(name: str, result: Estimate, depth: int | None) -> list[str]:
+    def row(name: str, result: Estimate, depth: int | None, member: Baseline | None) -> list[str]:
         score, low, high = (
             formatted(ours.metric, v) for v in (result.score, result.low, result.high)
         )
-        return [name, score, f"{low} to {high}", *([] if depth is None else [str(depth)])]
+        cells = [name, score, "-" if math.isnan(result.score) else f"{low} to {high}", str(depth)]
+        if member is None or member.weight is None:
+            return [*cells, "", ""][: len(header)]
+        return [*cells, f"{member.weight:.0%}", f"{member.seconds:.1f}"]
 
-    rows = [row("layerwise", ours, depth)] + [
+    header = ["model", in_words(ours.metric), "90% interval", "depth", "weight", "seconds"]
+    has_members = any(baseline.weight is not None for baseline in baselines)
+    header = header if has_members else header[: 3 if depth is None else 4]
+    rows = [row("layerwise", ours, depth, None)] + [
         row(
             b.name + (f" (on {b.subsampled_to:,} labels)" if b.subsampled_to else ""),
             b.estimate,
             b.depth,
+            b,
         )
         for b in baselines
     ]
-    return record.Table(
-        title, ["model", in_words(ours.metric), "90% interval", "depth"][: len(rows[0])], rows
-    )
+    return record.Table(title, header, rows)
 
 
 def show(table: record.Table) -> None:

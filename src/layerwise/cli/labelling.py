@@ -13,10 +13,10 @@ from layerwise.cli.telling import tell
 from layerwise.cli.writing import check_output, is_anothers, write_csv
 from layerwise.data.cells import find_column
 from layerwise.errors import InputError, listing
+from layerwise.estimators import load
+from layerwise.estimators.layered import Layered
 from layerwise.files import replacing
-from layerwise.findings.viewing import Viewer
-from layerwise.models import load
-from layerwise.models.layered import Layered
+from layerwise.inspection.viewing import Viewer
 from layerwise.report.grid import image_grid, write_sheet
 
 _SHOWN_COLUMNS, _SHEET_COLUMNS, _MOST_ON_A_SHEET, _OF_A_CLUSTER = 40, 8, 400, 64

@@ -12,12 +12,12 @@ from layerwise.cli.files import about
 from layerwise.cli.telling import tell
 from layerwise.cli.writing import as_typed
 from layerwise.data.cells import BLANK_WORDS, find_column, look_like_dates, word
-from layerwise.encoders.targets import are_quantities
 from layerwise.errors import InputError, listing, warn
 from layerwise.readers.inputs import Data
 from layerwise.readers.notation import amounts, plain_numbers
 from layerwise.readers.sheets import Expected, read_sheet
 from layerwise.readers.tabular import clean_labels
+from layerwise.targets.labels import are_quantities
 
 
 def add_labels(data: Data, paths: Sequence[Path], name: str | None) -> None:

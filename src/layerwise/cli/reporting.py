@@ -12,12 +12,12 @@ from sklearn.utils import _safe_indexing
 from layerwise.cli.display import comparison_table
 from layerwise.cli.telling import tell
 from layerwise.encoders.kinds import row_count
+from layerwise.estimators import DBN, Classifier, Regressor, Seq2Seq
+from layerwise.estimators.layered import Layered
+from layerwise.evaluation.members import Outcome
 from layerwise.files import replacing
-from layerwise.findings import gathering
-from layerwise.findings.viewing import Viewer
-from layerwise.models import DBN, Classifier, Regressor, Seq2Seq
-from layerwise.models.layered import Layered
-from layerwise.models.supervised import Trial
+from layerwise.inspection import gathering
+from layerwise.inspection.viewing import Viewer
 from layerwise.readers.inputs import Data
 from layerwise.report.page import page
 from layerwise.report.record import Record, Table
@@ -37,11 +37,12 @@ class Report:
     model_path: Path
     shows_data: bool
     warnings: Sequence[str]
+    deadline: float  # By `time.perf_counter`.
 
-    def write_supervised(self, trial: Trial, tables: Sequence[Table], verdict: str) -> None:
+    def write_supervised(self, outcome: Outcome, tables: Sequence[Table], verdict: str) -> None:
         assert isinstance(self.model, Classifier | Regressor)
         advice = [f"To use the model: {self._command('predict', 'NEW_DATA')}"]
-        if len(trial.problem.unlabeled):
+        if len(outcome.ensemble.task.unlabeled):
             advice.insert(
                 0, f"To improve it, label the rows that this lists: {self._command('suggest')}"
             )
@@ -52,7 +53,9 @@ class Report:
                 "For everyday photos or English text, --pretrained is usually far better."
             )
         record = dataclasses.replace(self._base(), verdict=verdict, tables=tables, advice=advice)
-        self._write(gathering.of_supervised(record, self.model, trial, self._viewer()))
+        self._write(
+            gathering.of_supervised(record, self.model, outcome, self._viewer(), self.deadline)
+        )
 
     def write_other(self) -> None:
         model, record = self.model, self._base()
@@ -70,7 +73,9 @@ class Report:
         rows = np.random.default_rng(0).permutation(row_count(self.data.X))[:_SAMPLE_ROWS]
         record = dataclasses.replace(record, advice=advice)
         self._write(
-            gathering.of_other(record, model, self._viewer(), _safe_indexing(self.data.X, rows))
+            gathering.of_other(
+                record, model, self._viewer(), _safe_indexing(self.data.X, rows), self.deadline
+            )
         )
 
     def _base(self) -> Record:

@@ -15,15 +15,15 @@ from layerwise.data.cells import find_column
 from layerwise.encoders.columns import UNUSED_TYPES, guess_group, learn_column
 from layerwise.encoders.kinds import KINDS
 from layerwise.encoders.table import TableEncoder
-from layerwise.encoders.targets import are_quantities
 from layerwise.errors import InputError, check_choice, listing
+from layerwise.estimators import load
+from layerwise.evaluation.metrics import METRICS
 from layerwise.layers import Pretrained
-from layerwise.models import load
 from layerwise.readers.inputs import Data, Dialect, Layout, Options
 from layerwise.readers.media import kind_of_file
-from layerwise.scoring.metrics import METRICS
 from layerwise.stacking.plan import Plan
 from layerwise.stacking.presets import PRESETS
+from layerwise.targets.labels import are_quantities
 
 _TASKS = ("auto", "classify", "regress", "features", "generate", "sequence")
 

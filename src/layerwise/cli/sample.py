@@ -11,9 +11,9 @@ from layerwise.cli.telling import tell
 from layerwise.cli.writing import check_output, write_csv
 from layerwise.encoders.table import TableEncoder
 from layerwise.errors import InputError
+from layerwise.estimators import DBN, load
 from layerwise.files import replacing
 from layerwise.layers import RBM
-from layerwise.models import DBN, load
 from layerwise.report.grid import image_grid
 
 _SUFFIXES = {"table": (".csv", ".npy"), "image": (".png", ".npy")}

@@ -16,9 +16,9 @@ from layerwise.cli.writing import check_output, write_csv
 from layerwise.encoders.text import TextEncoder
 from layerwise.encoders.words import words_in
 from layerwise.errors import InputError
+from layerwise.estimators import load
 from layerwise.language.neighbours import nearest_words
 from layerwise.layers.word2vec import WordVectors
-from layerwise.models import load
 
 _SHOWN_CHARACTERS = 200
 

@@ -10,7 +10,7 @@ from layerwise.cli.request import Request, prepare
 from layerwise.cli.telling import tell
 from layerwise.cli.writing import check_output, write_csv
 from layerwise.errors import InputError
-from layerwise.models import Classifier, Regressor, compare, flow_graph, load
+from layerwise.estimators import Classifier, Regressor, compare, flow_graph, load
 
 
 def run_compare(

@@ -1,6 +1,9 @@
 """`layerwise train`."""
 
 import dataclasses
+import importlib
+import math
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from layerwise.cli import use
+from layerwise.cli.cache import user_cache
 from layerwise.cli.checkpoint import Checkpoint
 from layerwise.cli.contest import compare
 from layerwise.cli.display import comparison_table, show, show_scores
@@ -18,16 +22,26 @@ from layerwise.cli.reporting import Report, page_beside
 from layerwise.cli.request import Prepared, Request, prepare
 from layerwise.cli.telling import is_first_rank, tell, timing
 from layerwise.cli.writing import check_output, is_anothers
-from layerwise.encoders.targets import Classes, are_quantities, given_labels
 from layerwise.errors import InputError, warn
-from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, Stack
-from layerwise.models.layered import Layered
-from layerwise.models.supervised import Trial
+from layerwise.estimators import DBN, Classifier, Regressor, Seq2Seq, Stack
+from layerwise.estimators.layered import Layered
+from layerwise.evaluation.members import Outcome
+from layerwise.features.cache import DiskCache
 from layerwise.readers.inputs import Data
+from layerwise.targets.classification import ClassificationTarget
+from layerwise.targets.labels import are_quantities, given_labels
+
+_REPORT_SECONDS = 2.5
 
 
 def run(
-    request: Request, out: Path, unroll: bool, resume: bool, report: bool, report_data: bool
+    request: Request,
+    out: Path,
+    unroll: bool,
+    resume: bool,
+    report: bool,
+    report_data: bool,
+    cache: bool,
 ) -> None:
     checkpoint = Checkpoint(out, request, unroll)
     outputs = [out, checkpoint.path, *[page_beside(out)] * report]
@@ -44,27 +58,39 @@ def run(
         job = prepare(request)
         check_output(out, job.listed)
         model = _model(request, job, unroll)
+        limit = request.time_limit or math.inf
+        if report and request.time_limit:
+            importlib.import_module("layerwise.report.charts")  # Start-up, which no limit covers.
+        deadline, drawing = time.perf_counter() + limit, min(_REPORT_SECONDS, 0.3 * limit) * report
+        if request.time_limit:
+            model.set_params(time_limit=limit - drawing - _scoring_seconds(model, job, limit))
         with (
             checkpoint.begin(resume, job).offered(),
             about(request.data, request.unlabeled),
             timing(),
         ):
-            trial = _fit(model, job)
+            outcome = _fit(model, job, user_cache() if cache else None)
         if not is_first_rank():
             return
         _save(model, job.data, out)
         checkpoint.end()
-        page = Report(model, job.data, request.data, out, report_data, warned)
-        if trial is None:
+        page = Report(model, job.data, request.data, out, report_data, warned, deadline)
+        if outcome is None:
             _conclude(model, request, job, out)
             if report:
                 _reporting(page.write_other)
             return
         with about(request.test):
             test = (job.test.X, use.labels_for(model, job.test)) if job.test else None
-            outcome = compare(model, trial, test)
+            said = compare(model, outcome, test, deadline - drawing)
         if report:
-            _reporting(partial(page.write_supervised, trial, *outcome))
+            _reporting(partial(page.write_supervised, outcome, *said))
+
+
+def _scoring_seconds(model: Any, job: Prepared, limit: float) -> float:
+    """What the limit must leave for saving, for any baselines, and for any test rows."""
+    needs_baselines = isinstance(model, Classifier | Regressor) and not model._is_ensemble
+    return min(0.05 * limit, 1) + min(0.15 * limit, 20) * (needs_baselines + bool(job.test))
 
 
 def _reporting(write: Callable[[], None]) -> None:
@@ -74,10 +100,10 @@ def _reporting(write: Callable[[], None]) -> None:
         warn(f"The report could not be written ({error!r:.200}).")
 
 
-def _fit(model: Any, job: Prepared) -> Trial | None:
+def _fit(model: Any, job: Prepared, cache: DiskCache | None) -> Outcome | None:
     data = job.data
     if isinstance(model, Classifier | Regressor):
-        return model._fit(data.X, use.labels_for(model, data), job.more, job.groups)
+        return model._fit(data.X, use.labels_for(model, data), job.more, job.groups, cache=cache)
     model.fit(data.X, data.y, job.groups if isinstance(model, Seq2Seq) else job.more)
     return None
 
@@ -89,7 +115,9 @@ def _model(request: Request, job: Prepared, unroll: bool) -> Any:
         raise InputError(f"--test needs a model that predicts, but {request.data} gives none.")
     if job.test:
         with about(request.data):
-            classes = Classes.learn(given_labels(data.y)[1]) if task == "classify" else None
+            classes = (
+                ClassificationTarget.learn(given_labels(data.y)[1]) if task == "classify" else None
+            )
         with about(request.test):
             use.check_labels(job.test, classes)
     if task == "features":

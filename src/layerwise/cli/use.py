@@ -12,13 +12,14 @@ from layerwise.cli.display import show_scores
 from layerwise.cli.files import about
 from layerwise.cli.reading import Job, keyed, read_for, results_for
 from layerwise.cli.writing import check_output, write_array, write_csv
-from layerwise.encoders.targets import Classes, given_labels
 from layerwise.errors import InputError, listing, warn
+from layerwise.estimators import DBN, Classifier, Regressor, Seq2Seq, load
+from layerwise.estimators.layered import Layered
+from layerwise.evaluation.metrics import METRICS, metric_names, recalls
 from layerwise.layers.reconstructing import Reconstructing
-from layerwise.models import DBN, Classifier, Regressor, Seq2Seq, load
-from layerwise.models.layered import Layered
 from layerwise.readers.inputs import Data
-from layerwise.scoring.metrics import METRICS, metric_names, recalls
+from layerwise.targets.classification import ClassificationTarget
+from layerwise.targets.labels import given_labels
 
 Predictor = Classifier | Regressor | DBN | Seq2Seq
 
@@ -105,7 +106,7 @@ def labels_for(model: Predictor, data: Data) -> pd.Series | None:
     return data.numeric_y if isinstance(model, Regressor) and data.numeric_y is not None else data.y
 
 
-def check_labels(data: Data, classes: Classes | None) -> None:
+def check_labels(data: Data, classes: ClassificationTarget | None) -> None:
     """Refuse labels that nothing can be scored against, and warn of classes new to the model."""
     if data.y is None or not len(given := given_labels(data.y)[1]):
         advice = "name their column with --target"

@@ -118,3 +118,7 @@ def find_column(name: str, names: Sequence[str]) -> int | None:
         if matches := [i for i, other in enumerate(names) if key(other) == key(name)]:
             return matches[0]
     return None
+
+
+def name_of(column: pd.Series) -> str | None:
+    return column.name if isinstance(column.name, str) else None

@@ -141,3 +141,12 @@ def _concatenate(parts: Sequence[Batch]) -> Batch:
 
 def _select(stored: Tensor, rows: Tensor) -> Tensor:
     return stored.index_select(0, rows.to(stored.device)).to(rows.device)
+
+
+def windows_of(source: Source, rows: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The source's rows that come from these inputs, each with its input's label."""
+    if source.recordings is None:
+        return rows, labels
+    recordings = source.recordings.to(rows.device)
+    windows = torch.isin(recordings, rows).nonzero()[:, 0]
+    return windows, labels.to(rows.device)[torch.searchsorted(rows, recordings[windows])]

@@ -2,7 +2,7 @@
 
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,15 +16,28 @@ from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 
 _TRAINS = -1
+_FOLDS = 5
+_CROSS_VALIDATED_ROWS, _HELD_ROWS, _HELD_VALUES = 10_000, 4000, 2**23
 
 
 @dataclass(frozen=True)
-class Kinship:
-    """What ties labelled rows together: a number for each row, shared with its kin."""
+class Groups:
+    """What ties labelled rows together: a number for each row, shared with related rows."""
 
     copies: np.ndarray
     recordings: np.ndarray | None = None  # If the rows are windows.
     groups: np.ndarray | None = None  # The user's: speakers, patients or machines.
+
+    @classmethod
+    def of(cls, source: Source, spec: Spec, rows: Tensor, named: np.ndarray | None) -> "Groups":
+        """For these rows of a source. `named` has the user's group for each of all its rows."""
+        ties = None if source.recordings is None else source.recordings.numpy(), named
+        own = (None if tie is None else tie[rows.cpu().numpy()] for tie in ties)
+        return cls(copy_groups(source, rows, spec), *own)
+
+    def take(self, kept: np.ndarray) -> "Groups":
+        others = (None if tie is None else tie[kept] for tie in (self.recordings, self.groups))
+        return Groups(pd.factorize(self.copies[kept])[0], *others)
 
     def families(self) -> np.ndarray:
         """Rows that any chain of ties joins share a number."""
@@ -45,7 +58,7 @@ class Split:
     """The fold that holds out each labelled row, or -1 for a row that always trains."""
 
     fold: np.ndarray
-    kin: Kinship
+    related: Groups
     class_sizes: np.ndarray | None = None  # In families; `None` for numbers or a test set.
 
     @property
@@ -56,10 +69,21 @@ class Split:
     def scored(self) -> np.ndarray:
         return self.fold != _TRAINS
 
+    def take(self, kept: np.ndarray) -> "Split":
+        return Split(self.fold[kept], self.related.take(kept), self.class_sizes)
+
+    def holding(self, rows: np.ndarray) -> "Split":
+        """With only these rows held out."""
+        fold = np.where(np.isin(np.arange(len(self.fold)), rows), 0, _TRAINS)
+        return Split(fold, self.related, self.class_sizes)
+
     @property
     def copies(self) -> float:
         """Rows for each distinct row: copies add nothing to what a score shows."""
-        return len(self.fold) / len(np.unique(self.kin.copies))
+        return len(self.fold) / len(np.unique(self.related.copies))
+
+
+Splitter = Callable[[np.ndarray, Groups, int], Split]
 
 
 def copy_groups(source: Source, rows: Tensor, spec: Spec) -> np.ndarray:
@@ -94,15 +118,15 @@ def _arrays(source: Source, rows: Tensor, spec: Spec) -> Iterator[Any]:
     return (row[~np.isnan(row)] if spec.ragged else row for chunk in chunks for row in chunk)
 
 
-def cross_validation(labels: np.ndarray, kin: Kinship, n_folds: int, seed: int) -> Split:
-    families = kin.families()
+def cross_validation(labels: np.ndarray, related: Groups, n_folds: int, seed: int) -> Split:
+    families = related.families()
     order = _deal(labels, families, seed)
     fold = (np.argsort(order) % min(n_folds, len(order)))[families]
-    return Split(fold, kin, _class_sizes(labels, families))
+    return Split(fold, related, _class_sizes(labels, families))
 
 
-def hold_out(labels: np.ndarray, kin: Kinship, fraction: float, seed: int) -> Split:
-    families = kin.families()
+def hold_out(labels: np.ndarray, related: Groups, fraction: float, seed: int) -> Split:
+    families = related.families()
     order, sizes = _deal(labels, families, seed), _class_sizes(labels, families)
     held = np.diff(np.floor(np.arange(len(order) + 1) * fraction + 0.5)) > 0
     # A class's only example must train.
@@ -110,7 +134,34 @@ def hold_out(labels: np.ndarray, kin: Kinship, fraction: float, seed: int) -> Sp
     held &= spare
     if not held.any():
         held[spare.argmax()] = True
-    return Split(np.where(held[np.argsort(order)], 0, _TRAINS)[families], kin, sizes)
+    return Split(np.where(held[np.argsort(order)], 0, _TRAINS)[families], related, sizes)
+
+
+def usual_split(labels: np.ndarray, related: Groups, seed: int) -> Split:
+    """Cross-validation; or a hold-out, where that alone has labels enough."""
+    most = _HELD_VALUES // (labels.max() + 1 if labels.dtype.kind == "i" else 1)
+    if len(labels) <= min(_CROSS_VALIDATED_ROWS, most):
+        return cross_validation(labels, related, _FOLDS, seed)
+    return hold_out(labels, related, min(0.2, min(_HELD_ROWS, most) / len(labels)), seed)
+
+
+def usual_hold_out(labels: np.ndarray, related: Groups, seed: int, most: float = 1.0) -> Split:
+    """For a model that is too slow to cross-validate; of no more than the share `most`."""
+    return hold_out(labels, related, min(most, _hold_out_size(len(labels)) / len(labels)), seed)
+
+
+def small_fold(split: Split, labels: np.ndarray) -> np.ndarray:
+    """The rows of a split that such a model is scored on: its hold-out, or part of a fold."""
+    held = split.fold == 0
+    if split.n_folds == 1:
+        return held
+    share = min(1.0, _hold_out_size(len(held)) / held.sum())
+    held[held] = hold_out(labels[held], split.related.take(held), share, 0).scored | (share == 1)
+    return held if split.class_sizes is None else held & (split.class_sizes[labels] > 1)
+
+
+def _hold_out_size(count: int) -> float:
+    return min(max(0.1 * count, min(0.25 * count, 300)), 2000)
 
 
 def _class_sizes(labels: np.ndarray, families: np.ndarray) -> np.ndarray | None:
@@ -122,7 +173,10 @@ def _class_sizes(labels: np.ndarray, families: np.ndarray) -> np.ndarray | None:
 
 def _deal(labels: np.ndarray, families: np.ndarray, seed: int) -> np.ndarray:
     """The families in order of their first label, shuffled within it."""
-    strata = labels[np.unique(families, return_index=True)[1]]
-    if labels.dtype.kind == "f":
-        strata = np.argsort(np.argsort(strata)) * 4 // len(strata)
-    return np.lexsort((np.random.default_rng(seed).random(len(strata)), strata))
+    firsts = strata(labels[np.unique(families, return_index=True)[1]])
+    return np.lexsort((np.random.default_rng(seed).random(len(firsts)), firsts))
+
+
+def strata(labels: np.ndarray) -> np.ndarray:
+    """Classes as they are, and numbers by their quartile."""
+    return np.argsort(np.argsort(labels)) * 4 // len(labels) if labels.dtype.kind == "f" else labels

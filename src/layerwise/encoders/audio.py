@@ -7,7 +7,7 @@ from typing import Any, ClassVar, final
 import numpy as np
 
 from layerwise.data.spool import slices
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.sequence import Framing, SequenceEncoder
 from layerwise.errors import InputError, check_positive
 from layerwise.readers import sound
@@ -34,19 +34,19 @@ class AudioEncoder(SequenceEncoder):
     rate: int
 
     @classmethod
-    def learn(cls, parts: Sequence[Any], reading: Reading) -> "AudioEncoder":
-        check_positive("window, in seconds,", reading.window)
+    def learn(cls, parts: Sequence[Any], config: EncoderConfig) -> "AudioEncoder":
+        check_positive("window, in seconds,", config.window)
         paths = [path for part in parts for path in _paths(part)]
         # The lowest rate, or a model could tell the classes apart by how they were recorded.
         rates, seconds = zip(*each(paths, sound.rate_and_seconds), strict=True)
         rate = min(_HIGHEST_RATE, int(np.quantile(rates, 0.02, method="lower")))
         lengths = [_frames(duration) for duration in seconds]
         is_long = np.median(seconds) > _LONG_SECONDS or max(seconds) > 10 * _LONG_SECONDS
-        window = reading.window and _frames(reading.window)
+        window = config.window and _frames(config.window)
         guess = _frames(_WINDOW_SECONDS) if is_long else None
-        framing = Framing.learn(lengths, window, guess, reading)  # type: ignore[arg-type]
+        framing = Framing.learn(lengths, window, guess, config)  # type: ignore[arg-type]
         # Clips that happen to be of one length must not bar the others.
-        mode = framing.mode.replace("equal", "stretched" if reading.lengths == "one" else "any")
+        mode = framing.mode.replace("equal", "stretched" if config.lengths == "one" else "any")
         return cls(Framing(framing.steps, framing.window, mode), rate)
 
     @property

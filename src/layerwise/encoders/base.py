@@ -22,7 +22,7 @@ TextRule = Literal["never", "alone", "beside", "always"]
 
 
 @dataclass(frozen=True)
-class Reading:
+class EncoderConfig:
     """How the user, and the model, want the data read."""
 
     kind: str = "auto"

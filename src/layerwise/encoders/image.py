@@ -15,7 +15,7 @@ from torch.nn import functional
 from layerwise.data.source import Source, TensorSource, array_source
 from layerwise.data.spec import Spec
 from layerwise.data.spool import slices, spooled
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.intensity import check_scale, intensity_range
 from layerwise.errors import InputError, check_count
 from layerwise.readers.media import each, is_path, spaced
@@ -42,16 +42,16 @@ class ImageEncoder(Encoder):
 
     @classmethod
     def learn(
-        cls, parts: Sequence[Any], reading: Reading, largest: int = _LARGEST_GUESSED_SIDE
+        cls, parts: Sequence[Any], config: EncoderConfig, largest: int = _LARGEST_GUESSED_SIDE
     ) -> "ImageEncoder":
-        check_count("size", reading.size, optional=True)
-        side = reading.size or largest
+        check_count("size", config.size, optional=True)
+        side = config.size or largest
         seen = [pixels for part in parts for pixels in _survey(part, side)]
         dtypes = {_stored_type(pixels.values.dtype) for pixels in seen}
         dtype = next(name for name in ("float32", "uint16", "uint8") if name in dtypes)
         height, width = np.median([pixels.full_size for pixels in seen], axis=0)
         zoom = side / math.sqrt(height * width)
-        zoom = zoom if reading.size else min(zoom, 1)
+        zoom = zoom if config.size else min(zoom, 1)
         shape = (_channel_count(seen), max(1, round(height * zoom)), max(1, round(width * zoom)))
         low, high = intensity_range([_convert(pixels.values, dtype) for pixels in seen])
         given = parts[0].shape[1:] if isinstance(parts[0], np.ndarray) else ()

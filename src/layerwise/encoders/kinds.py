@@ -13,7 +13,7 @@ from PIL import Image
 from scipy import sparse
 
 from layerwise.encoders.audio import AudioEncoder
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.hub import backbone
 from layerwise.encoders.image import ImageEncoder
 from layerwise.encoders.pretrained import PretrainedEncoder
@@ -134,42 +134,42 @@ def _look_like_series(data: Any) -> bool:
     return bool(np.ptp(shapes[:, 0]) or is_padded or is_long)
 
 
-def learn_encoder(parts: Sequence[Any], reading: Reading) -> tuple[Encoder, list[str]]:
+def learn_encoder(parts: Sequence[Any], config: EncoderConfig) -> tuple[Encoder, list[str]]:
     """One encoder for all the parts, such as labelled and unlabelled rows; and notes on it."""
-    check_choice("kind", reading.kind, ("auto", *KINDS))
-    if reading.pretrained:
-        kind = backbone(reading.pretrained).kind
+    check_choice("kind", config.kind, ("auto", *KINDS))
+    if config.pretrained:
+        kind = backbone(config.pretrained).kind
         data = plain(parts[0], kind)
-        given = (_first_kind(data) if isinstance(data, list) else None) or reading.kind
+        given = (_first_kind(data) if isinstance(data, list) else None) or config.kind
         if given not in ("auto", kind):
-            raise InputError(f"{reading.pretrained.name} reads {kind} data, not {given} data.")
-        return PretrainedEncoder.learn([for_kind(part, kind) for part in parts], reading), []
-    kind, notes = "text" if (reading.kind, reading.text) == ("auto", "always") else reading.kind, []
+            raise InputError(f"{config.pretrained.name} reads {kind} data, not {given} data.")
+        return PretrainedEncoder.learn([for_kind(part, kind) for part in parts], config), []
+    kind, notes = "text" if (config.kind, config.text) == ("auto", "always") else config.kind, []
     if kind == "auto":
         kind, other = guess_kind(plain(parts[0]))
-        if kind == "table" and (reading.flat_is_series or reading.window):
+        if kind == "table" and (config.flat_is_series or config.window):
             kind, other = "series", "image"
-        if reading.wants_steps and "series" in (other, kind) and kind != "table":
+        if config.wants_steps and "series" in (other, kind) and kind != "table":
             kind, other = "series", None
         if other:
             notes = [f"Each row is read as {kind} data; the kind {other!r} would fit its shape too"]
-    if reading.window is not None and kind not in ("series", "audio"):
+    if config.window is not None and kind not in ("series", "audio"):
         raise InputError(f"window cuts series and sound, but this is {kind} data.")
-    if kind == "text" and reading.text == "never":
+    if kind == "text" and config.text == "never":
         raise InputError("This is text, which Word2Vec reads: use it alone, or under other layers.")
-    if reading.kind == "table":
-        reading = dataclasses.replace(reading, text="never")
-    if kind == "table" and reading.text != "never":
-        return _of_table_or_its_text(parts, reading), notes
-    return _ENCODERS[kind].learn([for_kind(part, kind) for part in parts], reading), notes
+    if config.kind == "table":
+        config = dataclasses.replace(config, text="never")
+    if kind == "table" and config.text != "never":
+        return _of_table_or_its_text(parts, config), notes
+    return _ENCODERS[kind].learn([for_kind(part, kind) for part in parts], config), notes
 
 
-def _of_table_or_its_text(parts: Sequence[Any], reading: Reading) -> Encoder:
+def _of_table_or_its_text(parts: Sequence[Any], config: EncoderConfig) -> Encoder:
     """Further rows of a table that has only text may be plain texts."""
     tables = [part for part in map(plain, parts) if not isinstance(part, list)]
-    table = TableEncoder.learn([for_kind(part, "table") for part in tables], reading)
-    if table.text_columns and (reading.text == "beside" or not table.spec.size):
-        return TextEncoder.learn([for_kind(part, "text") for part in parts], reading, table)
+    table = TableEncoder.learn([for_kind(part, "table") for part in tables], config)
+    if table.text_columns and (config.text == "beside" or not table.spec.size):
+        return TextEncoder.learn([for_kind(part, "text") for part in parts], config, table)
     return table
 
 

@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from layerwise.data.source import Source, TensorSource
 from layerwise.data.spec import Spec
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.corpus import text_or_words
 from layerwise.encoders.hub import Origin, backbone
 from layerwise.encoders.image import ImageEncoder
@@ -39,25 +39,25 @@ class PretrainedEncoder(Encoder):
     width: int
 
     @classmethod
-    def learn(cls, parts: Sequence[Any], reading: Reading) -> "PretrainedEncoder":
-        assert reading.pretrained is not None
-        model, side = backbone(reading.pretrained), 0
+    def learn(cls, parts: Sequence[Any], config: EncoderConfig) -> "PretrainedEncoder":
+        assert config.pretrained is not None
+        model, side = backbone(config.pretrained), 0
         inner: ImageEncoder | TextEncoder
         if model.kind == "text":
-            inner = TextEncoder.reader(parts, reading)
+            inner = TextEncoder.reader(parts, config)
             if inner.beside:
                 raise InputError(
                     "A pretrained model reads text alone, but there are other columns too: "
                     f"{listing(b.name for b in inner.beside.blocks)}. Give them the type 'drop'."
                 )
         else:
-            inner = ImageEncoder.learn(parts, reading, largest=_FULL_SIDE)
+            inner = ImageEncoder.learn(parts, config, largest=_FULL_SIDE)
             if inner.shape[0] not in (1, 3):
                 raise InputError(
                     f"A pretrained model needs grey or colour, not {inner.shape[0]} channels."
                 )
-            side = model.side(reading.size)
-        encoder = cls(inner, reading.pretrained, side, 0)
+            side = model.side(config.size)
+        encoder = cls(inner, config.pretrained, side, 0)
         return dataclasses.replace(encoder, width=encoder.features(parts[0][:1]).shape[1])
 
     @property

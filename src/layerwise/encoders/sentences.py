@@ -7,9 +7,9 @@ from typing import final
 import numpy as np
 import pandas as pd
 
+from layerwise.data.cells import name_of
 from layerwise.data.ragged import RaggedSource
 from layerwise.encoders.corpus import Corpus, Vocabulary
-from layerwise.encoders.targets import name_of
 from layerwise.encoders.words import pieces, rejoined
 from layerwise.errors import InputError
 from layerwise.records import saved

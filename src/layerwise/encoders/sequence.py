@@ -12,7 +12,7 @@ import torch
 from layerwise.data.ragged import RaggedSource, stretched
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.errors import InputError
 from layerwise.records import saved
 
@@ -28,15 +28,15 @@ class Framing:
 
     @classmethod
     def learn(
-        cls, lengths: Sequence[int], window: int | None, guess: int | None, reading: Reading
+        cls, lengths: Sequence[int], window: int | None, guess: int | None, config: EncoderConfig
     ) -> "Framing":
         """`window` is the user's, and `guess` what suits these recordings."""
-        window = window or (guess if reading.cuts_windows else None)
+        window = window or (guess if config.cuts_windows else None)
         cut = np.minimum(lengths, window or np.inf)
         if cut.min() == cut.max():
-            mode = "any" if reading.lengths == "any" else "equal"
+            mode = "any" if config.lengths == "any" else "equal"
         else:
-            mode = "stretched" if reading.lengths == "one" else "any"
+            mode = "stretched" if config.lengths == "one" else "any"
         return cls(int(np.median(cut)), window, mode)
 
     def source(self, recordings: Iterable[np.ndarray], owner: str) -> Source:

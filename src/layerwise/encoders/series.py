@@ -10,7 +10,7 @@ from typing import Any, ClassVar, final
 import numpy as np
 import pandas as pd
 
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.columns import UNUSED_TYPES
 from layerwise.encoders.frames import as_table
 from layerwise.encoders.scaling import Scaling
@@ -40,9 +40,9 @@ class SeriesEncoder(SequenceEncoder):
     given_ndim: int  # Of the training array; 0 if it was a list.
 
     @classmethod
-    def learn(cls, parts: Sequence[Any], reading: Reading) -> "SeriesEncoder":
-        check_count("window, in steps,", reading.window, 2, optional=True)
-        table = _wide_table(parts, reading) if isinstance(parts[0], pd.DataFrame) else None
+    def learn(cls, parts: Sequence[Any], config: EncoderConfig) -> "SeriesEncoder":
+        check_count("window, in steps,", config.window, 2, optional=True)
+        table = _wide_table(parts, config) if isinstance(parts[0], pd.DataFrame) else None
         found = [recording for part in parts for recording in _split(_thinned(part), table)]
         channels, clocks = (_usual([r.channels for r in found]), _usual([r.clocks for r in found]))
         widths = [recording.select(channels).shape[1] for recording in found]
@@ -50,7 +50,7 @@ class SeriesEncoder(SequenceEncoder):
         lengths = [len(array) for array in arrays]
         guess = _LONG // 4 if np.median(lengths) > _LONG else None
         guess = guess or (_LONG if max(lengths) > 4 * _LONG else None)
-        framing = Framing.learn(lengths, reading.window, guess, reading)  # type: ignore[arg-type]
+        framing = Framing.learn(lengths, config.window, guess, config)  # type: ignore[arg-type]
         scaling = Scaling.learn(np.concatenate(arrays), "standard")
         return cls(
             framing,
@@ -125,12 +125,12 @@ def _thinned(part: Any) -> Any:
     return part[:: 1 + part.size // _SURVEYED_VALUES] if isinstance(part, np.ndarray) else part
 
 
-def _wide_table(parts: Sequence[Any], reading: Reading) -> TableEncoder:
-    table = TableEncoder.learn(parts, Reading(types=reading.types, scaling="none"))
+def _wide_table(parts: Sequence[Any], config: EncoderConfig) -> TableEncoder:
+    table = TableEncoder.learn(parts, EncoderConfig(types=config.types, scaling="none"))
     used = [column for column in table.columns if column.type not in UNUSED_TYPES]
     stems = [re.sub(r"[\d.,\-]+", "", column.name) for column in used]
     stem, count = Counter(stems).most_common(1)[0]
-    typed = {str(key).casefold() for key in reading.types or {}}
+    typed = {str(key).casefold() for key in config.types or {}}
     if odd := [
         column.name
         for column, own in zip(used, stems, strict=True)

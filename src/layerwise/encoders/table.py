@@ -14,7 +14,7 @@ from layerwise.data import spool
 from layerwise.data.cells import factorize, find_column, text
 from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
 from layerwise.data.spec import Block, Spec
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.columns import DATE_TYPES, UNUSED_TYPES, Column, guess_group, learn_column
 from layerwise.encoders.frames import Table, aligned, as_table, has_names, numbered_names, stacked
 from layerwise.encoders.scaling import Scaling
@@ -35,12 +35,12 @@ class TableEncoder(Encoder):
     flagged: np.ndarray  # Which of the numbers, then of the categories, have a flag for blanks.
 
     @classmethod
-    def learn(cls, parts: Sequence[Any], reading: Reading) -> "TableEncoder":
+    def learn(cls, parts: Sequence[Any], config: EncoderConfig) -> "TableEncoder":
         first = as_table(parts[0])
         check_limit(first.shape[1], MOST_COLUMNS, "The number of columns")
         named = has_names(first)
         names = list(first.columns) if named else numbered_names(first)
-        types = _types_by_position(reading.types or {}, names)
+        types = _types_by_position(config.types or {}, names)
         needed = [types.get(i) not in UNUSED_TYPES for i in range(len(names))]
         others = [aligned(as_table(part), names, needed, named, "the model") for part in parts[1:]]
         table = stacked([first, *others])
@@ -54,7 +54,7 @@ class TableEncoder(Encoder):
             )
         else:
             columns = tuple(Column(name, "number") for name in names)
-        has_text = reading.text != "never" and any(column.type == "text" for column in columns)
+        has_text = config.text != "never" and any(column.type == "text" for column in columns)
         if not has_text and all(column.type in UNUSED_TYPES for column in columns):
             found = listing(f"{column.name} ({column.type})" for column in columns)
             raise InputError(f"No column can serve as a feature: {found}.")
@@ -62,13 +62,13 @@ class TableEncoder(Encoder):
             low, high = (
                 np.nan_to_num(m.toarray().ravel()) for m in (table.nanmin(0), table.nanmax(0))
             )
-            scaling = Scaling.of_sparse(low, high, table.data, reading.scaling)
+            scaling = Scaling.of_sparse(low, high, table.data, config.scaling)
             return cls(columns, named, scaling, np.zeros(len(names), bool))
         numbers, codes = _read(columns, table)
         flagged = np.zeros(numbers.shape[1] + codes.shape[1], bool)
-        if reading.flag_blanks:
+        if config.flag_blanks:
             flagged = np.append(np.isnan(numbers.min(0)), (codes == -1).any(0))
-        return cls(columns, named, Scaling.learn(numbers, reading.scaling), flagged)
+        return cls(columns, named, Scaling.learn(numbers, config.scaling), flagged)
 
     @cached_property
     def spec(self) -> Spec:

@@ -16,7 +16,7 @@ import torch
 from layerwise.data.ragged import RaggedSource
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.corpus import Corpus, Vocabulary
 from layerwise.encoders.table import TableEncoder
 from layerwise.errors import InputError, listing
@@ -42,21 +42,21 @@ class TextEncoder(Encoder):
 
     @classmethod
     def reader(
-        cls, parts: Sequence[Any], reading: Reading, table: TableEncoder | None = None
+        cls, parts: Sequence[Any], config: EncoderConfig, table: TableEncoder | None = None
     ) -> "TextEncoder":
         """One that finds the `documents`, but knows no words yet."""
         if table is None and isinstance(parts[0], pd.DataFrame):
-            table = _table_with_text([p for p in parts if isinstance(p, pd.DataFrame)], reading)
+            table = _table_with_text([p for p in parts if isinstance(p, pd.DataFrame)], config)
         return cls(Vocabulary(()), 1, table, not table and _name_files(parts[0][:200]))
 
     @classmethod
     def learn(
-        cls, parts: Sequence[Any], reading: Reading, table: TableEncoder | None = None
+        cls, parts: Sequence[Any], config: EncoderConfig, table: TableEncoder | None = None
     ) -> "TextEncoder":
-        reader = cls.reader(parts, reading, table)
+        reader = cls.reader(parts, config, table)
         documents = chain.from_iterable(map(reader.documents, parts))
-        corpus = Corpus.read(documents, reading.by_character)
-        least = 1 + reading.expects_new_words
+        corpus = Corpus.read(documents, config.by_character)
+        least = 1 + config.expects_new_words
         vocabulary = corpus.vocabulary(corpus.usual_min_count(least), _MOST_WORDS)[0]
         vocabulary = dataclasses.replace(vocabulary, stands_in=True)
         return cls(vocabulary, corpus.typical_length, reader.table, reader.reads_files)
@@ -130,11 +130,11 @@ def _only_text(table: pd.DataFrame) -> list[Any]:
     return columns[0].tolist()
 
 
-def _table_with_text(tables: list[pd.DataFrame], reading: Reading) -> TableEncoder:
+def _table_with_text(tables: list[pd.DataFrame], config: EncoderConfig) -> TableEncoder:
     """If no column looks like free text, the one with the longest cells is taken for it."""
-    reading = dataclasses.replace(reading, text="alone")
-    first, types = tables[0], dict(reading.types or {})
-    if first.shape[1] > 1 and (table := TableEncoder.learn(tables, reading)).text_columns:
+    config = dataclasses.replace(config, text="alone")
+    first, types = tables[0], dict(config.types or {})
+    if first.shape[1] > 1 and (table := TableEncoder.learn(tables, config)).text_columns:
         return table
     sizes = {
         position: cells.iloc[:1000].astype(str).str.len().mean()
@@ -144,4 +144,4 @@ def _table_with_text(tables: list[pd.DataFrame], reading: Reading) -> TableEncod
     if not sizes:
         raise InputError(f"Text is needed here, but no column has any: {listing(first.columns)}.")
     types[max(sizes, key=sizes.__getitem__)] = "text"
-    return TableEncoder.learn(tables, dataclasses.replace(reading, types=types))
+    return TableEncoder.learn(tables, dataclasses.replace(config, types=types))

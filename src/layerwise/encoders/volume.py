@@ -12,7 +12,7 @@ from torch.nn import functional
 from layerwise.data.source import Source, TensorSource
 from layerwise.data.spec import Spec
 from layerwise.data.spool import spooled
-from layerwise.encoders.base import Encoder, Reading
+from layerwise.encoders.base import Encoder, EncoderConfig
 from layerwise.encoders.intensity import check_scale, intensity_range
 from layerwise.errors import InputError, check_count, counted
 from layerwise.readers.media import spaced
@@ -33,13 +33,13 @@ class VolumeEncoder(Encoder):
     channel_axis: int | None  # In a row as it was given.
 
     @classmethod
-    def learn(cls, parts: Sequence[Any], reading: Reading) -> "VolumeEncoder":
-        check_count("size", reading.size, optional=True)
+    def learn(cls, parts: Sequence[Any], config: EncoderConfig) -> "VolumeEncoder":
+        check_count("size", config.size, optional=True)
         given = np.shape(parts[0][0])
         axis = min((3, 0, 1), key=lambda axis: given[axis]) if len(given) == 4 else None
         seen = [_channels_first(item, axis) for part in parts for item in spaced(part, _SURVEYED)]
         sides = np.median([volume.shape[1:] for volume in seen], axis=0)
-        shape = (len(seen[0]), *_working_sides(sides, reading.size or _LARGEST_GUESSED_SIDE))
+        shape = (len(seen[0]), *_working_sides(sides, config.size or _LARGEST_GUESSED_SIDE))
         return cls(shape, *intensity_range(list(map(_thinned, seen))), axis)
 
     @property

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.encoders.base import Encoder, LengthRule, Reading, ScalingRule
+from layerwise.encoders.base import Encoder, EncoderConfig, LengthRule, ScalingRule
 from layerwise.errors import InputError
 from layerwise.estimator import Model, read
 from layerwise.limits import Allowance, free_memory
@@ -102,12 +102,12 @@ class UnsupervisedLayer(Layer, Model):
         return self._apply(X, self._up_to())
 
     def _start(self, parts: list[Any], run: Run) -> tuple[Encoder, Source, nn.Sequential]:
-        encoder, source, _ = read(parts, self._reading(parts[0]), run)
+        encoder, source, _ = read(parts, self._encoder_config(parts[0]), run)
         return encoder, source, build([self], encoder.spec)[0].to(run.device)
 
-    def _reading(self, X: Any) -> Reading:
+    def _encoder_config(self, X: Any) -> EncoderConfig:
         is_flat = getattr(X, "ndim", None) == 2  # Then it is a transformer like any other.
-        return Reading(
+        return EncoderConfig(
             self.kind,
             scaling=self.scaling_alone or self.scaling,
             cuts_windows=False,

@@ -22,18 +22,21 @@ class Bins(UnsupervisedLayer):
     """Adds to each numeric column its normal score, and up to `n_components` quantile ramps.
 
     Dense layers favour smooth functions of a number. Ramps let them learn steps and spikes as
-    trees do, and the normal score straightens a skewed column as a logarithm would.
+    trees do, and the normal score straightens a skewed column as a logarithm would. A column of
+    no more than `few_levels` different values gets neither.
     """
 
     def __init__(
         self,
         n_components: int = 32,
         *,
+        few_levels: int = FEW_LEVELS,
         device: str = "auto",
         random_state: RandomState = None,
         verbose: bool | str = "auto",
     ) -> None:
         self.n_components = n_components
+        self.few_levels = few_levels
         self.device = device
         self.random_state = random_state
         self.verbose = verbose
@@ -43,7 +46,7 @@ class Bins(UnsupervisedLayer):
         ramps = {
             int(start): Block("real", min(self.n_components, block.levels - 1), block.name)
             for start, block in zip(starts, spec.blocks, strict=False)
-            if block.unit == "real" and block.levels > FEW_LEVELS and self.n_components
+            if block.unit == "real" and block.levels > self.few_levels and self.n_components
         }
         blocks = (
             *spec.blocks,

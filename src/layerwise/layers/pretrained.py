@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.hub import Origin
 from layerwise.errors import InputError
 from layerwise.files import PathLike
@@ -53,8 +53,8 @@ class Pretrained(UnsupervisedLayer):
         rows = stage.run.rows(len(source), 10_000)
         module.mean = apply(nn.Identity(), source, rows, spec).mean(0)
 
-    def _reading(self, X: Any) -> Reading:
-        return Reading(pretrained=self.origin())
+    def _encoder_config(self, X: Any) -> EncoderConfig:
+        return EncoderConfig(pretrained=self.origin())
 
 
 class _Centring(nn.Module):

@@ -12,7 +12,7 @@ from torch.nn import functional
 from layerwise.data.ragged import RaggedSource, filled, padding
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
-from layerwise.encoders.base import Reading
+from layerwise.encoders.base import EncoderConfig
 from layerwise.encoders.corpus import END, UNKNOWN, Corpus, Vocabulary, documents_in
 from layerwise.encoders.kinds import for_kind
 from layerwise.encoders.text import TextEncoder
@@ -119,7 +119,7 @@ class Word2Vec(UnsupervisedLayer):
         self._check()
         reader = TextEncoder(Vocabulary(()), 1)
         if isinstance(X, Sized) and not is_path(X) and len(X):
-            reader = TextEncoder.reader([X := for_kind(X, "text")], Reading())
+            reader = TextEncoder.reader([X := for_kind(X, "text")], EncoderConfig())
             X = reader.documents(X)
         with Run.of_fit(self) as run:
             with run.stage("read the text"):

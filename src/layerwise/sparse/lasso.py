@@ -9,7 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from layerwise.ops.kernels import in_parallel, kernel
+from layerwise.hardware import in_parallel
+from layerwise.ops.kernels import kernel
 
 _RIDGE = 1e-11  # Lets an atom in the span of the active ones push one of them out.
 _TOLERANCE = 1e-8  # Of the largest correlation.

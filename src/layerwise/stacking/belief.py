@@ -13,11 +13,11 @@ from layerwise.boltzmann.contrastive import faint_gradient
 from layerwise.boltzmann.machine import Machine
 from layerwise.data.source import Batch, ComputedSource, Source
 from layerwise.data.spec import Block, Spec
-from layerwise.encoders.targets import Classes
 from layerwise.layers import RBM
 from layerwise.layers.base import build
 from layerwise.ops.noise import coin_flips
 from layerwise.stacking.network import pretrain
+from layerwise.targets.classification import ClassificationTarget
 from layerwise.training.budget import affordable_epochs
 from layerwise.training.inference import outputs_of
 from layerwise.training.loop import train
@@ -38,7 +38,7 @@ class BeliefFit:
         layers: Sequence[RBM],
         source: Source,
         spec: Spec,
-        target: Classes | None,
+        target: ClassificationTarget | None,
         labels: Tensor,
         label_weight: float,
         run: Run,
@@ -93,7 +93,7 @@ class BeliefFit:
 
 
 def tied(
-    layers: Sequence[RBM], spec: Spec, target: Classes | None
+    layers: Sequence[RBM], spec: Spec, target: ClassificationTarget | None
 ) -> tuple[nn.Sequential, Top, list[Spec]]:
     """The lower machines, the top, and what goes into each of them."""
     machines, specs = build(layers[:-1], spec)

@@ -228,7 +228,7 @@ def _tensors(value: Any) -> Iterator[Tensor]:
 
 
 def _row_axis(output: Tensor, rows: int, module: nn.Module) -> int:
-    """Recurrences put steps first, and committees their members."""
+    """Recurrences put steps first, and ensembles their members."""
     is_second = output.ndim == 3 and output.shape[1] == rows
     return int(is_second and (len(output) != rows or isinstance(module, nn.RNNBase)))
 

@@ -1,10 +1,8 @@
 """A list of layers as one torch network, and stage 1: learning them from the bottom up."""
 
-import copy
 from collections.abc import Sequence
 from typing import cast
 
-import torch
 from torch import Tensor, nn
 
 from layerwise.data.source import Source
@@ -26,11 +24,15 @@ class Output(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         return product(self.flat(input), self.weight, self.bias)
 
-    @torch.no_grad()
-    def rescale(self, factor: float, offset: Tensor) -> None:
-        """Stretch the outputs around the offset, so that the network itself is calibrated."""
-        self.weight.mul_(factor)
-        self.bias.copy_(offset + factor * (self.bias - offset))
+    @classmethod
+    def of(cls, weight: Tensor, bias: Tensor, ragged: bool = False) -> "Output":
+        """With these weights, shaped `(inputs, outputs)`."""
+        output = cls(1, 1, ragged)
+        output.in_features, output.out_features = weight.shape
+        output.weight, output.bias = (
+            nn.Parameter(p.detach().contiguous()) for p in (weight.T, bias)
+        )
+        return output
 
 
 def with_output(
@@ -77,22 +79,10 @@ def pretrain(
     reserve = run.seconds_beyond(share)
     for done, (position, layer) in enumerate(learners):
         title, spec = f"{position + 1} {layer.title}", specs[position]
-        key = repr(
-            (specs[0].kind, [(type(own), own.get_params()) for own in layers[: position + 1]])
-        )
-        if run.pretraining and key in run.pretraining:
-            network[: position + 1].load_state_dict(run.pretraining[key][0])
-            run.charge(run.pretraining[key][1])
-            continue
         with run.stage("pre-train", title, 1 / (len(learners) - done), reserve) as stage:
             below = source
             if position:
                 lower = network[:position]
                 below = outputs_of(lower, source, specs[0], spec, run, layer.rereads_rows)
             layer.learn(network[position], below, spec, stage)
-        if run.pretraining is not None:
-            run.pretraining[key] = (
-                copy.deepcopy(network[: position + 1].state_dict()),
-                stage.elapsed,
-            )
     network.eval()

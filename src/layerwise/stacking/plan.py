@@ -12,13 +12,13 @@ from torch import nn
 
 from layerwise import layers as public_layers
 from layerwise.data.cells import find_column
-from layerwise.encoders.base import Encoder, Reading, TextRule
+from layerwise.encoders.base import Encoder, EncoderConfig, TextRule
 from layerwise.encoders.columns import UNUSED_TYPES
 from layerwise.encoders.table import TableEncoder
 from layerwise.errors import InputError, listing
 from layerwise.estimator import Model, load
 from layerwise.layers.base import Layer, build
-from layerwise.layers.gist import Gist
+from layerwise.layers.mean_embedding import MeanEmbedding
 from layerwise.layers.pretrained import Pretrained
 from layerwise.layers.recurrent import Recurrent
 from layerwise.layers.word2vec import Word2Vec
@@ -67,7 +67,7 @@ class Plan:
                 )
         return cls(None, tuple(items), bottom)
 
-    def reading(self, model: Any, has_labels: bool = False) -> Reading:
+    def encoder_config(self, model: Any, has_labels: bool = False) -> EncoderConfig:
         """From the `kind`, `types`, `size` and `window` of the model that these layers are for."""
         size, window = (vars(model).get(name) for name in ("size", "window"))
         if self.bottom is not None:
@@ -77,7 +77,7 @@ class Plan:
                     "leave out kind, size and window."
                 )
             _check_types(model.types or {}, self.bottom.encoder_)
-            return Reading(encoder=self.bottom.encoder_)
+            return EncoderConfig(encoder=self.bottom.encoder_)
         first = PRESETS[self.preset] if self.preset else next(iter(self.listed), Layer)
         is_recurrent = self.preset in ("rnn", "lstm", "gru") or isinstance(first, Recurrent)
         text: TextRule = "beside" if has_labels and self.preset == "auto" else "alone"
@@ -85,7 +85,7 @@ class Plan:
             text = "always"
         elif has_labels and (self.preset == "cnn" or is_recurrent):
             text = "beside"
-        return Reading(
+        return EncoderConfig(
             model.kind,
             model.types,
             size,
@@ -136,7 +136,7 @@ class Plan:
         reads_steps = first.lengths != "one" if first else self.preset in _PRESETS_OVER_WORDS
         return [
             Word2Vec(100, dropout=0.4) if size.labels else Word2Vec(),
-            *([] if reads_steps else [Gist()]),
+            *([] if reads_steps else [MeanEmbedding()]),
         ]
 
     def copy_bottom(self, network: nn.Sequential, run: Run) -> None:

@@ -21,11 +21,12 @@ from layerwise.layers import (
 )
 from layerwise.layers.base import Layer
 from layerwise.layers.bins import FEW_LEVELS, Bins
-from layerwise.layers.committee import Committee
 from layerwise.layers.framewise import Framewise
-from layerwise.layers.gist import Gist
 from layerwise.layers.lenet import PartialConv, Subsampling
-from layerwise.layers.motifs import Motifs
+from layerwise.layers.mean_embedding import MeanEmbedding
+from layerwise.layers.mlp_ensemble import MLPEnsemble
+from layerwise.layers.multiscale_convolutions import MultiscaleConvolutions
+from layerwise.layers.random_convolutions import RandomConvolutions
 from layerwise.layers.recurrent import GRU, LSTM, RNN, Recurrent
 from layerwise.layers.summary import Summary
 from layerwise.training.budget import DEFAULT_WORK
@@ -104,7 +105,8 @@ def fixed_features(size: Size) -> list[Layer]:
     """What `auto` learns without labels from images, volumes and sequences."""
     if not size.spec.is_sequence:
         return neocognitron(size)
-    return [Motifs(768, parts=3) if size.spec.kind == "audio" else Motifs(3072)]
+    is_sound = size.spec.kind == "audio"
+    return [RandomConvolutions(768, parts=3) if is_sound else MultiscaleConvolutions()]
 
 
 def neocognitron(size: Size) -> list[Layer]:
@@ -188,7 +190,7 @@ def conv_dbn(size: Size) -> list[Layer]:
     return [first, second, *([Dense(256, dropout=0.2, batch_norm=True)] if size.labels else [])]
 
 
-def committee(size: Size) -> list[Layer]:
+def mlp_ensemble(size: Size) -> list[Layer]:
     numbers = sum(block.unit == "real" and block.levels > FEW_LEVELS for block in size.spec.blocks)
     bins = min(128, size.labels // 100, 1024 // max(numbers, 1))
     width = 64 if size.labels < 400 else 128 if size.labels < 4000 else 256
@@ -199,19 +201,22 @@ def committee(size: Size) -> list[Layer]:
         width, bins, members, dropout = width // 2, bins // 4, 3, 0.0
     else:
         dropout = 0.15
-    return [*([Bins(bins)] if bins > 3 and numbers else []), Committee(width, 2, members, dropout)]
+    return [
+        *([Bins(bins)] if bins > 3 and numbers else []),
+        MLPEnsemble(width, 2, members, dropout),
+    ]
 
 
 def auto(size: Size) -> list[Layer]:
     if not size.labels and size.spec.kind == "text":
-        return [Gist()]
+        return [MeanEmbedding()]
     if not size.labels:
         return fixed_features(size) if size.spec.space else autoencoder(size)
     if size.spec.space:
         return cnn(size)
-    # A committee keeps a score of every class for every label.
+    # Several networks with so many outputs each would leave none enough of the budget.
     is_large = size.labels * size.outputs > _MOST_SCORES
-    return mlp(size) if size.has_margin or is_large else committee(size)
+    return mlp(size) if size.has_margin or is_large else mlp_ensemble(size)
 
 
 @dataclass(frozen=True)

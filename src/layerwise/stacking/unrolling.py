@@ -52,11 +52,11 @@ class Reconstruction(Objective):
     def __init__(self, layers: Sequence[Layer], network: nn.Sequential, spec: Spec) -> None:
         super().__init__()
         self.layers, self.network, self.visible = layers, network, Visible(spec)
-        self.spec, self.changes = spec, ["nudge"] * (spec.kind == "image")
+        self.spec, self.augmentations = spec, ["nudge"] * (spec.kind == "image")
         self.work = 2 * multiplications(network, spec)
 
     def forward(self, batch: Batch, rows: Tensor) -> Tensor:
-        batch = batch._replace(values=augment(batch.values, self.changes, self.spec))
+        batch = batch._replace(values=augment(batch.values, self.augmentations, self.spec))
         rebuilt = downwards(self.layers, self.network, self.network(batch.values))
         return self.visible.error(rebuilt, batch).mean()
 

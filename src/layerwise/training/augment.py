@@ -1,4 +1,4 @@
-"""Random changes to whole batches of images and volumes, and which changes each kind has."""
+"""Augmenting whole batches of images and volumes, and which augmentations each kind has."""
 
 import functools
 from collections.abc import Collection
@@ -10,17 +10,22 @@ from torch.nn import functional
 
 from layerwise.data.ragged import stretched
 from layerwise.data.spec import Spec
+from layerwise.errors import InputError, check_choice
 from layerwise.ops.noise import uniform
-from layerwise.training.augment_steps import SERIES_CHANGES, SOUND_CHANGES, augment_steps
+from layerwise.training.augment_steps import (
+    SERIES_AUGMENTATIONS,
+    SOUND_AUGMENTATIONS,
+    augment_steps,
+)
 
 # Other changes blur a class at worst. Symmetries can turn one class into another.
 SYMMETRIES = ("mirror", "flip", "reverse", "transpose")
-CHANGES = {
+AUGMENTATIONS = {
     "table": (),
     "image": ("nudge", "shift", "warp", "light", "erase", "mirror", "flip", "transpose"),
     "volume": ("shift", "erase", *SYMMETRIES),
-    "series": SERIES_CHANGES,
-    "audio": SOUND_CHANGES,
+    "series": SERIES_AUGMENTATIONS,
+    "audio": SOUND_AUGMENTATIONS,
     "text": (),
     "features": (),  # Of a pretrained model.
 }
@@ -32,34 +37,60 @@ _LIGHT = 0.25
 _ERASE = 0.35  # Of the side.
 
 
+def named_augmentations(setting: object, spec: Spec) -> list[str] | None:
+    """Those that the user's `augment` fixes, or `None` if the labels are to decide."""
+    known = AUGMENTATIONS[spec.kind]
+    if not isinstance(setting, list | tuple):
+        return None if setting and known else []
+    if setting and not known:
+        raise InputError(f"augment lists augmentations, but {spec.kind} data has none.")
+    for name in setting:
+        check_choice(f"Each augmentation of {spec.kind} data", name, known)
+    if "transpose" in setting and len(set(spec.space[-2:])) > 1:
+        raise InputError("augment='transpose' needs square images.")
+    return list(setting)
+
+
+def worth_testing(spec: Spec, epochs: float) -> list[str]:
+    """Warping suits drawn shapes but blurs photos; harsher changes pay only over many epochs."""
+    if spec.is_sequence:
+        return list(AUGMENTATIONS[spec.kind])
+    channels, *_, height, width = spec.shape
+    transpose = ["transpose"] if height == width else []
+    if spec.kind == "volume":
+        return ["shift", "mirror", "flip", "reverse", *transpose]
+    mild = ["warp"] if channels != 3 else ["light", "erase"] if epochs >= 20 else []
+    return ["shift", *mild, "mirror", "flip", *transpose]
+
+
 def reflect(images: Tensor, symmetry: str) -> Tensor:
     if symmetry == "transpose":
         return images.transpose(-2, -1)
     return images.flip(-1 - SYMMETRIES.index(symmetry))
 
 
-def augment(images: Tensor, changes: Collection[str], spec: Spec) -> Tensor:
+def augment(images: Tensor, augmentations: Collection[str], spec: Spec) -> Tensor:
     """Each row of a batch, changed in its own way."""
-    if not changes:
+    if not augmentations:
         return images
     with torch.autocast(images.device.type, enabled=False):  # Coordinates need float32.
         if spec.is_sequence:
-            changed = augment_steps(images, changes)
+            changed = augment_steps(images, augmentations)
             return changed if spec.ragged else stretched(changed, images.shape[2])
         for symmetry in SYMMETRIES:
-            if symmetry in changes:
+            if symmetry in augmentations:
                 images = torch.where(_coin(images), images, reflect(images, symmetry))
-        if "shift" in changes and images.ndim == 5:
+        if "shift" in augmentations and images.ndim == 5:
             images = _shift_volumes(images)
-        elif "shift" in changes or "warp" in changes:
-            images = _move(images, "shift" in changes, "warp" in changes)
-        if "nudge" in changes:
+        elif "shift" in augmentations or "warp" in augmentations:
+            images = _move(images, "shift" in augmentations, "warp" in augmentations)
+        if "nudge" in augmentations:
             images = _nudge(images)
-        if "light" in changes:
+        if "light" in augmentations:
             mean = images.mean((1, 2, 3), keepdim=True)
             contrast, brightness = (1 + _LIGHT * uniform(images, 2, 1, 1)).chunk(2, dim=1)
             images = torch.addcmul(mean * (brightness - contrast), images, contrast)
-        if "erase" in changes:
+        if "erase" in augmentations:
             images = _erase(images)
     return images
 

@@ -10,8 +10,8 @@ from layerwise.data.ragged import ended, filled, lengths_of, padding
 from layerwise.encoders.audio import FLOOR, MIDDLE, UNIT
 from layerwise.ops.noise import uniform
 
-SERIES_CHANGES = ("crop", "tempo", "scale", "jitter")
-SOUND_CHANGES = ("crop", "tempo", "pitch", "tone", "hiss", "volume", "mask")
+SERIES_AUGMENTATIONS = ("crop", "tempo", "scale", "jitter")
+SOUND_AUGMENTATIONS = ("crop", "tempo", "pitch", "tone", "hiss", "volume", "mask")
 
 _CROP, _TEMPO, _BEND = 0.1, 0.3, 0.12  # Of the length.
 _SCALE, _JITTER = 0.2, 0.1
@@ -21,17 +21,19 @@ _LOUDEST_HISS = 25.0  # Decibels below the peak.
 _MASK = 0.25
 
 
-def augment_steps(values: Tensor, changes: Collection[str]) -> Tensor:
+def augment_steps(values: Tensor, augmentations: Collection[str]) -> Tensor:
     values, lengths = filled(values, padding(values)), lengths_of(values)
-    if "crop" in changes or "tempo" in changes:
-        values, lengths = _retimed(values, lengths, "crop" in changes, "tempo" in changes)
-    if "scale" in changes:
+    if "crop" in augmentations or "tempo" in augmentations:
+        values, lengths = _retimed(
+            values, lengths, "crop" in augmentations, "tempo" in augmentations
+        )
+    if "scale" in augmentations:
         values = values * (1 + _SCALE * uniform(values, 1, 1))
-    if "jitter" in changes:
+    if "jitter" in augmentations:
         values = values + _JITTER * uniform(values, 1, 1) * torch.randn_like(values)
-    if set(changes) & set(SOUND_CHANGES[2:]):
-        bands, level = _changed_bands(values[:, :-1], lengths, changes), values[:, -1:]
-        if "volume" in changes:
+    if set(augmentations) & set(SOUND_AUGMENTATIONS[2:]):
+        bands, level = _changed_bands(values[:, :-1], lengths, augmentations), values[:, -1:]
+        if "volume" in augmentations:
             level = level + _VOLUME / (2 * UNIT) * uniform(values, 1, 1)
         values = torch.cat([bands, level], dim=1)
     return ended(values, lengths)
@@ -60,17 +62,17 @@ def _sampled(values: Tensor, places: Tensor, axis: int) -> Tensor:
     return low.lerp(high, places - below)
 
 
-def _changed_bands(bands: Tensor, lengths: Tensor, changes: Collection[str]) -> Tensor:
+def _changed_bands(bands: Tensor, lengths: Tensor, augmentations: Collection[str]) -> Tensor:
     count, floor = bands.shape[1], (MIDDLE - FLOOR) / UNIT
     numbers = torch.arange(count, device=bands.device)
-    if "pitch" in changes:
+    if "pitch" in augmentations:
         bands = _sampled(bands, numbers * (1 + _PITCH * uniform(bands, 1)), 1)
-    if "tone" in changes:
+    if "tone" in augmentations:
         bands = (bands + _TONE / UNIT * _curve(bands, count)).clamp(min=floor)
-    if "hiss" in changes:
+    if "hiss" in augmentations:
         level = floor + (FLOOR - _LOUDEST_HISS) / UNIT * uniform(bands, 1, 1)
         bands = bands.maximum(level + _TONE / UNIT * _curve(bands, count))
-    if "mask" in changes:
+    if "mask" in augmentations:
         steps = torch.arange(bands.shape[2], device=bands.device) / lengths[:, None]
         hidden = _stripe(bands, numbers / count)[:, :, None] | _stripe(bands, steps)[:, None]
         bands = bands.masked_fill(hidden, floor / 2)

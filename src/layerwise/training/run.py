@@ -16,6 +16,7 @@ from layerwise.errors import InputError, check_positive
 from layerwise.hardware import choose_device, warm_allocator
 from layerwise.training.display import Display
 from layerwise.training.journal import Journal, restore, snapshot
+from layerwise.training.randomness import PrivateRandomness
 from layerwise.training.ranks import Ranks, on_own_rows
 
 T = TypeVar("T")
@@ -24,12 +25,11 @@ RandomState = int | np.random.RandomState | np.random.Generator | None
 HISTORY_COLUMNS = ["stage", "layer", "epoch", "loss", "learning_rate", "seconds"]
 
 
-class Pretraining(dict[str, tuple[dict[str, Any], float]]):
-    """Layers' weights and the seconds that they took, for fits on the same rows to share."""
-
-
 class Run:
-    """A context manager that leaves torch's global generators as it found them."""
+    """A context manager that leaves torch's global generators as it found them.
+
+    One that `is_private` does not use them at all, at a few microseconds an operation.
+    """
 
     def __init__(
         self,
@@ -37,16 +37,17 @@ class Run:
         device: str | torch.device = "auto",
         time_limit: float | None = None,
         verbose: bool | str = "auto",
-        pretraining: Pretraining | None = None,
         ranks: Ranks | None = None,
+        is_private: bool = False,
     ) -> None:
-        self.pretraining, self.ranks = pretraining, ranks or Ranks()
+        self.ranks = ranks or Ranks()
         self.journal, self._zero = Journal.taken(), time.perf_counter()
         check_positive("time_limit", time_limit)
-        self.deadline = time_limit or math.inf
+        self.time_limit, self.deadline = time_limit, time_limit or math.inf
         seed, self.is_seeded = _seed_from(random_state), random_state is not None
-        self.seed = self.reading(lambda: seed)
+        self.seed = self.first_seed = self.reading(lambda: seed)
         self.device = choose_device(device)
+        self._private = PrivateRandomness(self.device) if is_private else None
         self.records: list[dict[str, Any]] = []
         self.notes: list[str] = []
         self._stages = 0
@@ -57,11 +58,12 @@ class Run:
     def of_fit(cls, model: Any) -> "Run":
         """By a model's settings. Under `torchrun`, the ranks share it."""
         settings = model.random_state, model.device, vars(model).get("time_limit"), model.verbose
-        return cls(*settings, ranks=Ranks.joined())
+        ranks = Ranks.joined()
+        return cls(*settings, ranks, bool(vars(model).get("warm_start")) and ranks.size == 1)
 
     def __enter__(self) -> "Run":
         gpus = [self.device] if self.device.type == "cuda" else []
-        self._exits.enter_context(torch.random.fork_rng(gpus))
+        self._exits.enter_context(self._private or torch.random.fork_rng(gpus))
         self._exits.enter_context(torch.enable_grad())
         self._exits.enter_context(self.ranks.working())
         if gpus:
@@ -156,6 +158,8 @@ class Run:
 
     @property
     def _generators(self) -> list[torch.Generator]:
+        if self._private:
+            return list(self._private.generators.values())
         is_gpu = self.device.type == "cuda"
         return [
             torch.default_generator,
@@ -171,6 +175,22 @@ class Run:
         """Make the draws that follow depend on the seed and the key alone."""
         for generator in self._generators:
             generator.manual_seed(self.derived_seed(*key))
+
+    @contextmanager
+    def substream(self, key: str) -> Iterator[None]:
+        """Draws within it follow from the seed and the key, and leave later ones as they were.
+
+        So work that is skipped, or found in a cache, changes nothing else.
+        """
+        outer, states = (self.seed, self._stages), [g.get_state() for g in self._generators]
+        self.seed, self._stages = zlib.crc32(repr((self.first_seed, key)).encode()), 0
+        self.reseed("start")
+        try:
+            yield
+        finally:
+            self.seed, self._stages = outer
+            for generator, state in zip(self._generators, states, strict=True):
+                generator.set_state(state)
 
     def derived_seed(self, *key: object) -> int:
         return zlib.crc32(repr((self.seed, *key)).encode())

@@ -1,0 +1,1 @@
+"""Trying learners in turn, and blending those that earn a place."""

@@ -1,0 +1,32 @@
+from typing import Any
+
+from layerwise.auto.recipes.base import Recipe
+from layerwise.features.dataset import View
+from layerwise.features.projection import reduction
+from layerwise.learners.base import Learner
+from layerwise.learners.fixmatch import FixMatch
+from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.stacking import presets
+
+_SPARE_LABELS = 6  # For each class. With fewer, self-training needs them all.
+
+
+class AudioRecipe(Recipe):
+    @property
+    def view(self) -> View:
+        return tuple(presets.fixed_features(presets.Size(self.task.spec)))
+
+    def probe(self) -> Learner:
+        return KernelRidge("ridge on random convolutions", self.view, penalties=(0.01, 0.1))
+
+    def ensemble(self) -> list[Learner]:
+        is_short = self.has_pool and len(self.task.labels) < _SPARE_LABELS * self.task.n_outputs
+        return [self.probe(), self._network(prior=3.0, folds=int(not is_short))]
+
+    def single(self) -> list[Learner]:
+        return [self._network()]
+
+    def _network(self, **options: Any) -> Learner:
+        if not self.has_pool:
+            return self.network(**options)
+        return self.network(FixMatch, graph_view=(*self.view, reduction(True)), **options)

@@ -1,0 +1,141 @@
+"""What the recipes share: above all, the one network that a user's list of layers asks for."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+from layerwise.auto.search import best
+from layerwise.data import splits
+from layerwise.features.dataset import View
+from layerwise.features.projection import reduction
+from layerwise.layers.base import Layer
+from layerwise.layers.l2_normalize import L2Normalize
+from layerwise.layers.random_fourier_features import RandomFourierFeatures
+from layerwise.learners.augmentation_selection import AugmentationSelection
+from layerwise.learners.base import Ensemble, Learner
+from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.learners.network import Network
+from layerwise.learners.propagation import Propagation
+from layerwise.learners.self_training import SelfTraining
+from layerwise.learners.settings import Settings
+from layerwise.learners.task import Task
+from layerwise.stacking import presets
+from layerwise.stacking.network import pretrainable
+from layerwise.stacking.plan import Plan
+from layerwise.training.budget import work_left
+from layerwise.training.run import Run
+
+_GRAPH_LABELS = 4000  # With more, the graph has little to add.
+
+
+class Recipe(ABC):
+    """The views and learners for one kind of data, in the order in which they are tried."""
+
+    keeps_input: ClassVar[bool] = False  # Whether an ensemble's features start with the row itself.
+
+    def __init__(self, task: Task, plan: Plan, settings: Settings, run: Run) -> None:
+        self.task, self.plan, self.settings, self.run = task, plan, settings, run
+
+    @abstractmethod
+    def probe(self) -> Learner:
+        """One quick learner, for a second opinion on the labels."""
+
+    @abstractmethod
+    def ensemble(self) -> list[Learner]:
+        """What `auto` tries."""
+
+    def single(self) -> list[Learner]:
+        """What the user's layers, or a setting that only a network has, ask for."""
+        return [self.network()]
+
+    def learners(self) -> list[Learner]:
+        return self.ensemble() if self.settings.is_automatic else self.single()
+
+    @property
+    def view(self) -> View:
+        """The features by which augmentations are judged."""
+        return ()
+
+    def teachers(self) -> list[Learner]:
+        """Those that label the unlabelled rows for a network."""
+        return []
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        task, settings = self.task, self.settings
+        counts = len(task.source), len(task.labels), work_left(self.run), settings.epochs
+        size = presets.Size(task.spec, *counts, bool(settings.margin), task.n_outputs)
+        return self.plan.layers(size) + [L2Normalize()] * bool(settings.margin)
+
+    @cached_property
+    def pretrained(self) -> int:
+        is_needed = self.settings.pretrain is True or len(self.task.unlabeled) >= len(
+            self.task.labels
+        )
+        learned = pretrainable(self.layers, is_needed) if self.settings.pretrain else 0
+        return max(self.plan.n_fitted, learned)
+
+    @cached_property
+    def augmentation(self) -> AugmentationSelection:
+        return AugmentationSelection(self.settings, self.layers, self.view, self.task.spec)
+
+    @property
+    def has_pool(self) -> bool:
+        """Fewer unlabelled rows than this could add little to the labels that there are."""
+        is_enough = len(self.task.unlabeled) >= max(10, len(self.task.labels) // 2)
+        return bool(self.settings.spread) and is_enough and not self.settings.margin
+
+    @property
+    def has_graph(self) -> bool:
+        return self.has_pool and len(self.task.labels) <= _GRAPH_LABELS
+
+    def network(self, learner: type[Network] = Network, **options: Any) -> Learner:
+        return learner(
+            options.pop("name", "network"), depth=1 + len(self.layers), layers=self.layers,
+            pretrained=self.pretrained, plan=self.plan, settings=self.settings,
+            augmentation=self.augmentation, **options,
+        )  # fmt: skip
+
+    def student(self, **options: Any) -> Learner:
+        """The network, self-trained where there are unlabelled rows for it."""
+        if not self.has_pool:
+            return self.network(**{k: v for k, v in options.items() if k in ("prior", "folds")})
+        teachers = self.teachers() if self.has_graph else []
+        return self.network(
+            SelfTraining, teach=partial(_teach, teachers) if teachers else None, **options
+        )
+
+    def on_graph(self, view: View, name: str, depth: int = 4) -> list[Learner]:
+        """A kernel model of a view of unit length, and label propagation over it."""
+        kernel = KernelRidge(
+            f"kernel ridge on {name}", view, depth=depth, expansion=(RandomFourierFeatures(),)
+        )
+        graph = Propagation(
+            f"label propagation on {name}", view, depth=depth, leak=0.008, uses_unlabeled=True
+        )
+        return [kernel, *[graph] * self.has_graph]
+
+    def on_pretrained(self) -> list[Learner]:
+        """The same on the user's own pre-trained layers, if there are any."""
+        if not self.pretrained or self.plan.preset == "auto":
+            return []
+        return self.on_graph(
+            (*self.layers[: self.pretrained], reduction(True)), "pre-trained layers"
+        )
+
+    def split(self, learners: list[Learner]) -> Task:
+        """A network alone needs only a hold-out; and `auto` gives no number far from the labels."""
+        task, (first, *others) = self.task, learners
+        if self.plan.preset == "auto":
+            task = dataclasses.replace(task, target=task.target.bounded(task.labels))
+        if others or not isinstance(first, Network) or first.folds > 1:
+            return task
+        most = 0.05 if self.settings.margin else 1.0  # With a margin, the classes are small.
+        return task.resplit(
+            partial(splits.usual_hold_out, most=most), self.run.derived_seed("split")
+        )
+
+
+def _teach(teachers: list[Learner], task: Task, run: Run) -> Ensemble:
+    return best(task.resplit(splits.usual_split, run.derived_seed("teachers")), teachers, run)

@@ -1,0 +1,44 @@
+import dataclasses
+
+from layerwise.auto.recipes.base import Recipe
+from layerwise.features.dataset import View
+from layerwise.features.projection import reduction
+from layerwise.layers.principal_components import PrincipalComponents
+from layerwise.layers.random_fourier_features import RandomFourierFeatures
+from layerwise.learners.base import Learner
+from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.learners.linear import Linear
+from layerwise.stacking import presets
+
+_FEW_LABELS = 1000  # With more, the network has no use for a partner of fixed features.
+
+
+class ImageRecipe(Recipe):
+    """For images and volumes."""
+
+    @property
+    def view(self) -> View:
+        return (*presets.neocognitron(presets.Size(self.task.spec)), reduction(True))
+
+    def probe(self) -> Learner:
+        return self.on_graph(self.view, "competitive layers")[0]
+
+    def teachers(self) -> list[Learner]:
+        return [*self.on_graph(self.view, "competitive layers"), *self.on_pretrained()]
+
+    def ensemble(self) -> list[Learner]:
+        linear = "logistic" if self.task.target.is_categorical else "ridge"
+        pixels = (PrincipalComponents(128, normalize=True),)
+        learners: list[Learner] = [
+            Linear(f"{linear} regression on pixels", (PrincipalComponents(128),), prior=0.1),
+            KernelRidge(
+                "kernel ridge on pixels", pixels, prior=0.1, expansion=(RandomFourierFeatures(),)
+            ),
+        ]
+        if is_few := len(self.task.labels) < _FEW_LABELS:
+            kernel, *graph = self.on_graph(self.view, "competitive layers")
+            learners += [dataclasses.replace(kernel, augmentation=self.augmentation), *graph]
+        return [*learners, self.student(graph_view=self.view, scores_early=is_few, prior=2.0)]
+
+    def single(self) -> list[Learner]:
+        return [self.student(graph_view=self.view)]

@@ -1,0 +1,38 @@
+from layerwise.auto.recipes.base import Recipe
+from layerwise.features.dataset import View
+from layerwise.layers.interval_quantiles import IntervalQuantiles
+from layerwise.layers.multiscale_convolutions import MultiscaleConvolutions
+from layerwise.layers.principal_components import PrincipalComponents
+from layerwise.learners.base import Learner
+from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.learners.trees import ExtraTrees
+
+_PENALTIES = (0.01, 0.05, 0.3)
+_NETWORK_LABELS = 2000  # From which a network is likely to add, even with no time given for it.
+
+
+class SeriesRecipe(Recipe):
+    @property
+    def view(self) -> View:
+        return (MultiscaleConvolutions(),)
+
+    def probe(self) -> Learner:
+        return KernelRidge("ridge on random convolutions", self.view, penalties=_PENALTIES)
+
+    def ensemble(self) -> list[Learner]:
+        whitened = (*self.view, PrincipalComponents(256, "local", normalize=True))
+        has_unlabeled = bool(len(self.task.unlabeled))
+        learners = [
+            self.probe(),
+            KernelRidge(
+                "ridge on whitened convolutions", whitened, penalties=_PENALTIES,
+                prior=3.0 if self.has_pool else 1.0, uses_unlabeled=has_unlabeled,
+            ),
+            ExtraTrees("extra trees on interval quantiles", (IntervalQuantiles(),), trees=200, tried=0.1),
+        ]  # fmt: skip
+        if self.run.timed or len(self.task.labels) >= _NETWORK_LABELS:
+            learners.append(self.student(scores_early=True))
+        return learners
+
+    def single(self) -> list[Learner]:
+        return [self.student()]

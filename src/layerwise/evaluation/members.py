@@ -1,0 +1,85 @@
+"""Held-out scores as predictions and estimates, for an ensemble and for each of its members."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import log_softmax
+from torch import Tensor
+
+from layerwise.auto.search import Attempt
+from layerwise.evaluation.estimate import Estimate, estimate_from
+from layerwise.evaluation.metrics import Predictions
+from layerwise.learners.base import Ensemble, Member
+from layerwise.targets.base import Target
+
+MEMBER_COLUMNS = [
+    "learner", "score", "weight", "seconds", "status", "depth", "uses_unlabeled", "labels",
+    "held_out", "augmentations",
+]  # fmt: skip
+
+
+def predictions(
+    target: Target, truth: np.ndarray, outputs: np.ndarray, power: float
+) -> Predictions:
+    """`power` is how far decisions discount a class for being common."""
+    decided = target.decide(outputs, power)
+    if target.is_categorical:
+        return Predictions(truth, decided, log_softmax(outputs.astype(float), axis=1))
+    return Predictions(target.decode(truth), target.decode(decided), outputs[:, :0])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a search found, with the rows that it found it on. A model keeps none of it."""
+
+    ensemble: Ensemble
+    attempts: Sequence[Attempt]
+    metric: str
+    prior_power: float
+
+    def held_out(self, member: Member | None = None) -> tuple[Predictions, np.ndarray]:
+        """Of a member or of the ensemble; and the positions of the labels that they are for."""
+        task = self.ensemble.task
+        scores: Tensor = self.ensemble.held_out
+        if member is not None:
+            scores = member.calibration(task) * member.held_out
+        outputs, labels = (scores + task.offset).numpy(force=True), task.labels.numpy(force=True)
+        known = ~np.isnan(outputs[:, 0])
+        outputs, rows = outputs[known], np.flatnonzero(task.split.scored)[known]
+        if self.prior_power and task.split.n_folds > 1:
+            # A decision that divides by the prior must not count the held-out label in it.
+            counts = np.bincount(labels)[labels[rows]]
+            own_share = np.log(counts / (counts - 1).clip(1))
+            outputs[np.arange(len(rows)), labels[rows]] += self.prior_power * own_share
+        return predictions(task.target, labels[rows], outputs, self.prior_power), rows
+
+    def estimate(self, member: Member | None = None, has_interval: bool = True) -> Estimate:
+        (found, rows), split = self.held_out(member), self.ensemble.task.split
+        method = f"{split.n_folds}-fold cross-validation"
+        if len(np.unique(split.fold[rows])) < 2:
+            recordings = split.related.recordings
+            count = len(rows) if recordings is None else len(np.unique(recordings[rows]))
+            method, split = f"a hold-out of {count:,} labels", split.holding(rows)
+        return estimate_from(found, rows, self.metric, method, split, has_interval)
+
+    def weight(self, member: Member | None) -> float:
+        pairs = zip(self.ensemble.members, self.ensemble.weights, strict=True)
+        return float(sum(weight for own, weight in pairs if own is member))
+
+    def members(self) -> pd.DataFrame:
+        """A row for each attempt."""
+        rows = []
+        for attempt in self.attempts:
+            learner, member = attempt.learner, attempt.member
+            score = member and self.estimate(member, has_interval=False)
+            rows.append(
+                (
+                    learner.name, score.score if score else np.nan, self.weight(member),
+                    attempt.seconds, attempt.status, learner.depth,
+                    bool(member and member.uses_unlabeled), attempt.labels,
+                    score.n_labels if score else 0, " ".join(member.augmentations if member else ()),
+                )
+            )  # fmt: skip
+        return pd.DataFrame(rows, columns=MEMBER_COLUMNS)

@@ -1,0 +1,1 @@
+"""What is learned from rows without their labels: views, graphs and clusters."""

@@ -1,1 +1,0 @@
-"""Rows as points: fixed features, their neighbour graph, probes and clusters."""

@@ -1,0 +1,46 @@
+"""Judging held-out scores by the likelihood of their labels, at their best temperature."""
+
+import torch
+from torch import Tensor
+
+from layerwise.learners.task import Task
+
+_MOST_VALUES, _LEAST_ROWS = 30_000, 500
+_VALUES_AT_ONCE = 2**21
+
+
+def telling(task: Task) -> Tensor:
+    """Positions among the scored rows that can tell models apart; of many, a sample."""
+    rows, sizes = torch.arange(len(task.scored), device=task.scored.device), task.split.class_sizes
+    if sizes is not None:  # No model can predict a class whose only example is held out.
+        rows = rows[torch.tensor(sizes > 1, device=rows.device)[task.labels[task.scored]]]
+    return rows[:: max(1, len(rows) // max(_LEAST_ROWS, _MOST_VALUES // task.n_outputs))]
+
+
+def losses_of(mixes: Tensor, scores: Tensor, labels: Tensor, task: Task) -> Tensor:
+    """`(mixes, rows)`, for mixes `(mixes, models, rows or 1)` of scores `(models, rows, outputs)`."""
+    columns, parts = scores.mT.contiguous(), []
+    for part in mixes.split(max(1, _VALUES_AT_ONCE // max(1, scores[0].numel()))):
+        mixed = torch.einsum("dmr,mor->dor", part, columns).mT + task.offset
+        parts.append(task.losses(task.target.clip(mixed), labels))
+    return torch.cat(parts)
+
+
+def calibration(scores: Tensor, task: Task, start: float = 1.0) -> tuple[float, float]:
+    """The best factor for held-out scores, and the labels' negative log-likelihood under it.
+
+    Where the labels are few, the factor is held near `start`.
+    """
+    rows = telling(task)
+    if not len(rows := rows[~scores[rows, 0].isnan()]):
+        return start, 0.0
+    logs = torch.linspace(-3, 3, 61, device=scores.device)
+    factors, labels = start * logs.exp(), task.labels[task.scored[rows]]
+    totals = losses_of(factors[:, None, None], scores[None, rows], labels, task).sum(1)
+    fits = task.target.negative_log_likelihood(totals, len(rows))
+    best = (fits + logs.square()).argmin()
+    return float(factors[best]), float(fits[best])
+
+
+def calibrated_loss(scores: Tensor, task: Task) -> float:
+    return calibration(scores, task)[1]

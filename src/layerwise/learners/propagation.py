@@ -1,0 +1,78 @@
+"""Label propagation over the neighbour graph, distilled into prototypes that need no graph."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from layerwise.features.graph import Graph
+from layerwise.layers.prototypes import Prototypes, SoftNeighbours
+from layerwise.learners.base import PRODUCTS_A_SECOND, Ensemble, Learner, Member
+from layerwise.learners.task import Task
+from layerwise.training.budget import sample_share
+from layerwise.training.run import Run
+
+_ANCHORS = 4000
+_MOST_VALUES = 2**22  # Rows times classes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Propagation(Learner):
+    leak: float = 0.02  # The share of a label's influence that is lost at each step.
+
+    def cost(self, task: Task) -> float:
+        nodes = min(len(task.source), 5000)  # A short time limit shrinks the sample to about this.
+        work = nodes * (len(task.folds) + 1) * task.n_outputs * 3000
+        return 0.02 + (work + nodes * task.dataset.work(self.view)) / PRODUCTS_A_SECOND
+
+    def fit(self, task: Task, so_far: Ensemble | None, run: Run) -> list[Member]:
+        if len(task.dataset.sample(run)) * task.n_outputs > _MOST_VALUES:
+            return []
+        graph, rows, points = task.dataset.graph(self.view, task.labeled, run)
+        fits = [train for train, _ in task.folds] + [task.training()]
+        scores = propagate(graph, rows, task, fits, self.leak)
+        seeds = run.rows(len(rows), max(300, int(_ANCHORS * sample_share(run))))
+        triples = torch.cat([seeds[:, None], graph.neighbours[seeds, :2]], 1)
+        triples = triples.sort(1).values.unique(dim=0)
+        anchors, spacing = points[triples].mean(1), graph.distances[:, 0].mean() + 1e-9
+        modules = [SoftNeighbours(anchors, own[triples].mean(1), spacing) for own in scores]
+        parts = [
+            (held, module(task.features(self.view, held, run)))
+            for (_, held), module in zip(task.folds, modules, strict=False)
+        ]
+        head = [(Prototypes(task.n_outputs, len(anchors)), modules[-1])]
+        member = self.member(task, run, head, task.held_out(parts))
+        return [dataclasses.replace(member, pool=scores[-1][places_of(task.pool(run), rows)])]
+
+
+def propagate(
+    graph: Graph, rows: Tensor, task: Task, fits: Sequence[Tensor], leak: float
+) -> list[Tensor]:
+    """For each set of positions, their labels' scores at every node. `rows` are the nodes'."""
+    columns = []
+    for known in fits:
+        sources = task.target.as_matrix(task.labels[known])
+        if task.target.is_categorical:  # Each class sends the same, however many labels it has.
+            sources = sources / sources.sum(0).clamp(min=1)
+            strength = sources.sum(1, keepdim=True)
+            sources = sources - strength / task.n_outputs
+        else:
+            sources, strength = sources - sources.mean(), torch.ones_like(sources)
+        own = sources.new_zeros(len(task.labels), task.n_outputs + 1)
+        columns.append(own.index_copy_(0, known, torch.cat([sources, strength], 1)))
+    places = places_of(task.labeled, rows)
+    solved = [graph.spread(places, part, leak) for part in torch.cat(columns, 1).split(64, 1)]
+    found = []
+    for own in torch.cat(solved, 1).split(task.n_outputs + 1, 1):
+        # Labels thin out in a large cluster; dividing by their reach keeps it from seeming unsure.
+        scores, reach = own[:, :-1], own[:, -1:]
+        scores = scores / (reach.clamp(min=0) + 1e-3 * reach.mean())
+        found.append(scores * task.target.output_scale(scores))
+    return found
+
+
+def places_of(rows: Tensor, among: Tensor) -> Tensor:
+    ordered, order = among.sort()
+    return order[torch.searchsorted(ordered, rows)]
