@@ -8,6 +8,13 @@ from sklearn.datasets import load_digits
 from layerwise.cli import main
 
 
+@pytest.fixture(autouse=True)
+def cache_folder(monkeypatch, tmp_path_factory):
+    """No test reads or fills the user's own cache."""
+    monkeypatch.setenv("LAYERWISE_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder / "views"
+
+
 @pytest.fixture(scope="session")
 def digits():
     """Shuffled 8x8 images and their labels."""

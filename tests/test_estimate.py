@@ -128,7 +128,8 @@ def judged(ours, linear, svm, subsampled=None, metric="accuracy", trivial=0.5):
         ("RBF SVM", svm, subsampled),
     ]
     return verdict(
-        result(ours), [Baseline(name, result(score), fewer, 0) for name, score, fewer in baselines]
+        result(ours),
+        [Baseline(name, result(score), fewer, 0, 1) for name, score, fewer in baselines],
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import layerwise as lw
-from layerwise.export import export
+from layerwise.export import graph
 from layerwise.stacking.presets import PRESETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::layerwise.LayerwiseWarning")
@@ -106,7 +106,7 @@ def test_a_rare_class_is_chosen_as_predict_chooses_it(tmp_path):
 def test_a_frozen_length_is_caught_before_anything_is_written(tmp_path, monkeypatch):
     model = lw.Classifier("gru", epochs=1).fit(sample("series", tmp_path)[0], np.arange(ROWS) % 2)
     monkeypatch.setattr(
-        export._Whole, "forward", lambda self, x: (x[:, int(x.shape[1]) // 2].nan_to_num(),) * 3
+        graph._Whole, "forward", lambda self, x: (x[:, int(x.shape[1]) // 2].nan_to_num(),) * 3
     )
     with pytest.raises(lw.ExportError):
         model.export(tmp_path / "m.onnx")

@@ -108,7 +108,10 @@ def test_large_images_shrink_unless_a_size_is_given():
 def test_images_on_another_scale_than_in_training_are_refused(picture):
     for dtype in (np.uint8, int):
         with pytest.raises(lw.InputError, match="values from 0 to 1"):
-            encode(picture[None] / 255, learn_encoder([picture[None].astype(dtype)], EncoderConfig())[0])
+            encode(
+                picture[None] / 255,
+                learn_encoder([picture[None].astype(dtype)], EncoderConfig())[0],
+            )
     with pytest.raises(lw.InputError, match="scale them as in training"):
         encode(picture[None], learn_encoder([picture[None] / 255], EncoderConfig())[0])
 

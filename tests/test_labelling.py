@@ -31,7 +31,7 @@ def test_a_classifier_asks_about_its_boundary_and_never_about_a_labelled_row():
 
 
 def test_the_slowest_modes_are_the_laplacians():
-    graph = Graph(torch.tensor(make_moons(300, noise=0.15, random_state=0)[0]).float(), 0.0)
+    graph = Graph.of(torch.tensor(make_moons(300, noise=0.15, random_state=0)[0]).float())
     exact = torch.linalg.eigvalsh(torch.eye(300) - graph._multiply(torch.eye(300)))
     torch.testing.assert_close(graph.slowest_modes(6)[0], exact[:6], atol=1e-4, rtol=0)
 

@@ -20,8 +20,7 @@ MODELS = """
 import warnings
 import numpy as np, layerwise as lw
 from sklearn.datasets import load_digits
-from layerwise.features import graph
-from layerwise.training import inference
+from layerwise.training import inference, neighbours
 
 X, y = (part[:301] for part in load_digits(return_X_y=True))
 images, texts = X.reshape(-1, 8, 8) / 16, [" ".join(map(str, row[:9])) for row in X.astype(int)]
@@ -38,7 +37,7 @@ others = {
 FITS = """
 import os, torch
 from layerwise.training import optimizer, ranks
-inference._CHUNK_VALUES, graph._BLOCK_VALUES = 2**10, 2**12
+inference._CHUNK_VALUES, neighbours._BLOCK_VALUES = 2**10, 2**12
 rank, step, sums, shared = os.environ["RANK"], optimizer.Optimizer.step, [], []
 
 def watched(self, rate):

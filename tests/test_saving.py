@@ -86,7 +86,7 @@ def test_the_model_keeps_no_training_rows(digits, tmp_path):
         (lambda data: b"", "not a layerwise model"),
         (lambda data: safetensors.numpy.save({"w": np.ones(2)}), "not a layerwise model"),
         (
-            lambda data: data.replace(b'"layerwise_format":"1"', b'"layerwise_format":"9"'),
+            lambda data: data.replace(b'"layerwise_format":"2"', b'"layerwise_format":"9"'),
             "upgrade layerwise",
         ),
     ],
@@ -128,5 +128,5 @@ def test_a_network_that_votes_with_fixed_features_opens_whole(digits, tmp_path):
     X, y = digits
     model = lw.Classifier(random_state=0).fit(X[:40], y[:40])
     model.save(tmp_path / "m")
-    assert "shallow model" in model.notes_[-1]
+    assert (model.members_.weight > 0).sum() > 1
     np.testing.assert_array_equal(lw.load(tmp_path / "m").predict_proba(X), model.predict_proba(X))

@@ -136,10 +136,10 @@ def test_windows_cover_every_step_and_stay_in_their_recording():
 def test_long_recordings_are_cut_and_answered_whole_or_by_window():
     X, y = hums(12, 4200, "amplitude")
     model = lw.Classifier(**QUICK | {"augment": False})
-    trial = model._fit(list(X), y)
+    split = model._fit(list(X), y).ensemble.task.split
     assert "windows of 1,024 steps" in "".join(model.notes_)
-    assert (np.ptp(trial.fitted.split.fold.reshape(12, 5), axis=1) == 0).all()
-    assert model.estimate_.n_labels == trial.fitted.split.scored.sum() / 5
+    assert (np.ptp(split.fold.reshape(12, 5), axis=1) == 0).all()
+    assert model.estimate_.n_labels == split.scored.sum() / 5
     assert model.score(X, y) == 1
     by_window = model.predict_proba(X[:2], per_window=True)
     assert model.windows(X[:2]).iloc[[0, -1]].to_numpy().tolist() == [[0, 0, 1024], [1, 3176, 4200]]
@@ -228,7 +228,7 @@ def volumes(count, seed=0):
 def test_volumes_and_video_are_classified_and_saved(tmp_path):
     (X, y), (new, truth) = volumes(60), volumes(60, 1)
     model = lw.Classifier(time_limit=2, random_state=0).fit(X, y)
-    assert "transpose" not in next(note for note in model.notes_ if "harmless" in note)
+    assert "transpose" not in model.members_.augmentations.iloc[-1]
     model.save(tmp_path / "m")
     assert lw.load(tmp_path / "m").score(new, truth) > 0.95
     video = lw.Classifier(**QUICK, augment=["shift", "erase"]).fit(

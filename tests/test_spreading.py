@@ -7,7 +7,8 @@ from sklearn.neighbors import NearestNeighbors
 import layerwise as lw
 from layerwise.features import graph
 from layerwise.features.probe import Probe
-from layerwise.fitting.self_training import surest
+from layerwise.targets.classification import ClassificationTarget
+from layerwise.training import neighbours as search
 
 
 @pytest.fixture
@@ -16,15 +17,15 @@ def points():
 
 
 def test_neighbours_are_exact_across_blocks(points, monkeypatch):
-    monkeypatch.setattr(graph, "_BLOCK_VALUES", 1)
-    distances, positions = graph.nearest(points, 7)
+    monkeypatch.setattr(search, "_BLOCK_VALUES", 1)
+    distances, positions = search.nearest(points, 7)
     expected_distances, expected = NearestNeighbors(n_neighbors=7).fit(points).kneighbors()
     np.testing.assert_array_equal(positions, expected)
     np.testing.assert_allclose(distances.sqrt(), expected_distances, atol=1e-4)
 
 
 def test_spreading_solves_the_poisson_equation(points):
-    distances, neighbours = graph.nearest(points, graph.NEIGHBOURS)
+    distances, neighbours = search.nearest(points, graph.NEIGHBOURS)
     weights = torch.zeros(300, 300).scatter(
         1, neighbours, torch.exp(-4 * distances / distances[:, -1:])
     )
@@ -33,7 +34,10 @@ def test_spreading_solves_the_poisson_equation(points):
     sources[:2] = torch.tensor([[1.0, -1], [-1, 1]])
     expected = torch.linalg.solve((1 + 0.008) * weights.sum(1).diag() - weights, sources)
     torch.testing.assert_close(
-        graph.Graph(points, 0.008).spread(torch.arange(2), sources[:2]), expected, atol=1e-3, rtol=0
+        graph.Graph.of(points).spread(torch.arange(2), sources[:2], 0.008),
+        expected,
+        atol=1e-3,
+        rtol=0,
     )
 
 
@@ -49,7 +53,8 @@ def test_the_probe_is_kernel_ridge_on_the_other_folds(points):
 
 def test_self_training_takes_the_same_share_of_each_class():
     margins = torch.tensor([9.0, 8, 7, 6, 5, 4, -0.2, -0.1])
-    chosen, labels = surest(torch.stack([margins, torch.zeros(8)], dim=1), 0.5)
+    target = ClassificationTarget(np.arange(2), np.ones(2), None)
+    chosen, labels = target.pseudo_labels(torch.stack([margins, torch.zeros(8)], dim=1), 0.5)
     assert (chosen.tolist(), labels.tolist()) == ([0, 1, 2, 6], [0, 0, 0, 1])
 
 
@@ -73,24 +78,23 @@ def shapes(names, count=240):
     return images, labels
 
 
-def changes(X, y):
-    notes = lw.Classifier(epochs=1, random_state=0).fit(X, y).notes_
-    return next(note for note in notes if note.startswith("Augmentation")).rpartition(":")[2]
+def augmentations(X, y):
+    return lw.Classifier(epochs=1, random_state=0).fit(X, y).members_.augmentations.item()
 
 
 def test_symmetric_classes_are_mirrored():
-    assert "mirror" in changes(*shapes(["ring", "cross"]))
+    assert "mirror" in augmentations(*shapes(["ring", "cross"]))
 
 
 @pytest.mark.parametrize("names", [["left", "right"], ["ring", "cross", "block", "left", "right"]])
 def test_arrows_are_never_mirrored(names):
-    found = changes(*shapes(names))
+    found = augmentations(*shapes(names))
     assert "shift" in found
     assert "mirror" not in found
 
 
 def test_digits_are_never_reflected(digits):
-    found = changes(digits[0][:100], digits[1][:100])
+    found = augmentations(digits[0][:100], digits[1][:100])
     assert not any(name in found for name in ("mirror", "flip", "transpose"))
 
 
@@ -98,8 +102,8 @@ def test_images_are_not_moved_when_their_position_is_the_class():
     images = np.random.default_rng(0).normal(0, 0.05, (200, 32, 32))
     labels = np.arange(200) % 2
     images[np.arange(200), :, 15 + labels] += 1
-    assert "shift" not in changes(images, labels)
+    assert "shift" not in augmentations(images, labels)
 
 
 def test_labels_that_show_nothing_allow_nothing():
-    assert changes(np.random.default_rng(0).random((100, 12, 12)), np.arange(100) % 2) == " none"
+    assert augmentations(np.random.default_rng(0).random((100, 12, 12)), np.arange(100) % 2) == ""

@@ -7,7 +7,7 @@ from sklearn.datasets import make_blobs, make_classification, make_friedman1, ma
 from sklearn.metrics import balanced_accuracy_score
 
 import layerwise as lw
-from layerwise.fitting import tuner
+from layerwise.learners import fine_tuning
 
 
 def hide(y, kept):
@@ -52,9 +52,8 @@ def test_a_few_epochs_on_a_few_images_give_a_working_model(digits):
 
 def test_unlabelled_images_beat_the_labels_alone(digits):
     X, y = digits
-    rows = np.concatenate([np.flatnonzero(y == digit)[:5] for digit in range(10)])
-    model = lw.Classifier(random_state=0).fit(X[rows], y[rows], X[:1300])
-    alone = lw.Classifier(random_state=0).fit(X[rows], y[rows])
+    model = lw.Classifier(random_state=0).fit(X[:1300], hide(y[:1300], 50))
+    alone = lw.Classifier(random_state=0).fit(X[:50], y[:50])
     assert model.score(X[1300:], y[1300:]) > max(0.93, alone.score(X[1300:], y[1300:]) + 0.02)
     assert {"pre-train", "self-train"} <= set(model.history_.stage)
 
@@ -63,18 +62,17 @@ def test_labels_spread_along_two_moons_of_unequal_size():
     X, y = make_moons((1500, 300), noise=0.06, random_state=0)
     rows = np.concatenate([np.flatnonzero(y == c)[:8] for c in (0, 1)])
     spread, alone = (lw.Classifier(random_state=0).fit(X[rows], y[rows], U) for U in (X, None))
-    assert spread.score(X, y) > alone.score(X, y) + 0.1
+    assert spread.score(X, y) > max(0.98, alone.score(X, y) + 0.1)
 
 
 def test_a_graph_of_noise_is_left_out():
     X = np.random.default_rng(0).normal(size=(1500, 30))
     model = lw.Classifier(random_state=0).fit(X, hide(X[:, 0] > 0, 100))
-    assert "left out" in model.notes_[-1]
-    assert "self-train" not in set(model.history_.stage)
+    assert model.members_.weight[model.members_.uses_unlabeled].tolist() == [0]
 
 
 def test_fine_tuning_starts_from_the_pretrained_weights(digits, monkeypatch):
-    learned, started, learn, train = [], [], lw.Autoencoder.learn, tuner.train
+    learned, started, learn, train = [], [], lw.Autoencoder.learn, fine_tuning.train
 
     def learn_and_record(self, module, *rest):
         learn(self, module, *rest)
@@ -85,7 +83,7 @@ def test_fine_tuning_starts_from_the_pretrained_weights(digits, monkeypatch):
         train(objective, *rest)
 
     monkeypatch.setattr(lw.Autoencoder, "learn", learn_and_record)
-    monkeypatch.setattr(tuner, "train", record_and_train)
+    monkeypatch.setattr(fine_tuning, "train", record_and_train)
     layers = [lw.Autoencoder(32, epochs=2), lw.Autoencoder(16, epochs=2)]
     model = lw.Classifier(layers, epochs=2, augment=False, random_state=0).fit(*digits)
     assert len(learned) == 2

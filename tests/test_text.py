@@ -32,7 +32,7 @@ def model():
 def test_unlabelled_texts_teach_words_that_no_label_has(model):
     X, y = reviews(8)
     alone = lw.Classifier(random_state=0).fit(X, y)
-    assert model.score(*reviews(300, 1)) > 0.9 > alone.score(*reviews(300, 1))
+    assert model.score(*reviews(300, 1)) > 0.93 > alone.score(*reviews(300, 1))
 
 
 def test_odd_texts_and_company_change_nothing(model, tmp_path):

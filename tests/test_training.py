@@ -12,8 +12,8 @@ import layerwise as lw
 from layerwise import hardware
 from layerwise.data.source import TensorSource
 from layerwise.data.spec import Spec
-from layerwise.fitting.tuning import streamlined
 from layerwise.layers.base import build
+from layerwise.learners.objectives import streamlined
 from layerwise.ops import cost, products
 from layerwise.ops.noise import dropout
 from layerwise.training import augment, display, loop, run
@@ -206,7 +206,8 @@ def test_multiplications_count_each_weight_at_each_position():
 
 
 @pytest.mark.parametrize(
-    ("kind", "change"), [(kind, name) for kind, names in augment.AUGMENTATIONS.items() for name in names]
+    ("kind", "change"),
+    [(kind, name) for kind, names in augment.AUGMENTATIONS.items() for name in names],
 )
 def test_each_change_varies_by_row_and_keeps_the_input(kind, change):
     torch.manual_seed(0)

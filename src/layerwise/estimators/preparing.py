@@ -95,9 +95,10 @@ def prepare(
     encoder, source, lengths = rows.encoder, rows.dataset.source, rows.lengths
     check_lengths(lengths[0], y)
     if len(labeled) < 2:
+        count = "1 sample" if len(labeled) else "none"
         raise InputError(
-            f"At least 2 rows need a label, but there {'is 1 sample' if len(labeled) else 'is none'} "
-            "with one. To learn features with no labels, use Stack."
+            f"At least 2 rows need a label, but there is {count} with one. "
+            "To learn features with no labels, use Stack."
         )
     target = target_type.learn(labels)
     run.ranks.check_alike((len(labeled), target.describe()), "their labels")

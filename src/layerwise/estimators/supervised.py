@@ -66,8 +66,8 @@ class Supervised(Layered):
     spread : "auto" or bool
         Whether to try learning from the unlabelled rows. It is kept only where it helps.
     augment : "auto", False or list of str
-        Of anything but tables and text. "auto" uses the augmentations that the labels show to be
-        harmless. A list, such as `["shift", "mirror"]`, is used as given; the manual has the names.
+        For anything but tables and text. "auto" uses what the labels show to be harmless.
+        A list, such as `["shift", "mirror"]`, is used as given; the manual has the names.
     kind : {"auto", "table", "image", "series", "audio", "volume", "text"}
     types : dict or None
         Column name or position to "number", "category", "date", "date-dmy", "date-mdy", "id",
@@ -263,29 +263,28 @@ class Supervised(Layered):
             parts, y, self._target_type, self.class_weight, reader, run, hint, groups
         )
         config = reader.config
-        is_asked_for = config.text != "beside" or "text" in (
+        is_offered = config.text == "beside" and "text" not in (
             config.kind,
             *(config.types or {}).values(),
         )
         if (
-            isinstance(encoder, TextEncoder)
-            and encoder.table
-            and encoder.beside
-            and not is_asked_for
+            is_offered
+            and isinstance(encoder, TextEncoder)
+            and (encoder.beside and encoder.table)
+            and not MixedRecipe(task, Plan("auto"), Settings(), run).text_helps()
         ):
-            if not MixedRecipe(task, Plan("auto"), Settings(), run).text_helps():
-                run.note(
-                    f"The text in {listing(encoder.table.text_columns)} adds little to the other "
-                    "columns, and is left out (the type 'text' keeps it)"
-                )
-                encoder, task = encoder.table, task.part("columns")
+            run.note(
+                f"The text in {listing(encoder.table.text_columns)} adds little to the other "
+                "columns, and is left out (the type 'text' keeps it)"
+            )
+            encoder, task = encoder.table, task.part("columns")
         describe(encoder, task, run)
         return encoder, task
 
     def _row_reader(self, cache: DiskCache | None) -> RowReader:
         """Under `warm_start` the last fit's, unless it read or sampled the rows in another way."""
         config = Plan.of(self.layers).encoder_config(self, has_labels=True)
-        reader, limit = vars(self).pop("_warm", (None, 0))
+        reader, limit = self.__dict__.pop("_warm", (None, 0))
         if not self.warm_start:
             return RowReader(config, cache=cache)
         key = joblib.hash([self.layers, self.kind, self.types, self.size, self.window, self.device])

@@ -70,16 +70,20 @@ class Outcome:
 
     def members(self) -> pd.DataFrame:
         """A row for each attempt."""
-        rows = []
-        for attempt in self.attempts:
-            learner, member = attempt.learner, attempt.member
-            score = member and self.estimate(member, has_interval=False)
-            rows.append(
-                (
-                    learner.name, score.score if score else np.nan, self.weight(member),
-                    attempt.seconds, attempt.status, learner.depth,
-                    bool(member and member.uses_unlabeled), attempt.labels,
-                    score.n_labels if score else 0, " ".join(member.augmentations if member else ()),
-                )
-            )  # fmt: skip
-        return pd.DataFrame(rows, columns=MEMBER_COLUMNS)
+        return pd.DataFrame(map(self._row, self.attempts), columns=MEMBER_COLUMNS)
+
+    def _row(self, attempt: Attempt) -> dict[str, object]:
+        learner, member = attempt.learner, attempt.member
+        estimate = member and self.estimate(member, has_interval=False)
+        return {
+            "learner": learner.name,
+            "score": estimate.score if estimate else np.nan,
+            "weight": self.weight(member),
+            "seconds": attempt.seconds,
+            "status": attempt.status,
+            "depth": learner.depth,
+            "uses_unlabeled": bool(member and member.uses_unlabeled),
+            "labels": attempt.labels,
+            "held_out": estimate.n_labels if estimate else 0,
+            "augmentations": " ".join(member.augmentations if member else ()),
+        }

@@ -53,7 +53,9 @@ class Dataset:
         known = max(n for n in range(len(view)) if _key(view[:n]) in self._modules)
         with run.substream(f"weights of {_key(view)}"):
             fresh, specs = build(view, self.spec)
-        module = nn.Sequential(*self._modules[_key(view[:known])], *fresh[known:]).to(run.device)
+        module = nn.Sequential(*self._modules[_key(view[:known])], *list(fresh)[known:]).to(
+            run.device
+        )
 
         def learn() -> dict[str, Tensor]:
             start = run.now()
@@ -63,7 +65,7 @@ class Dataset:
 
         module[known:].load_state_dict(self._cached(f"{_key(view)} from {known}", learn, run))
         for end in range(known + 1, len(view) + 1):
-            self._modules[_key(view[:end])] = module[:end].eval()
+            self._modules[_key(view[:end])] = nn.Sequential(*list(module)[:end]).eval()
         return self._modules[_key(view)]
 
     def adopt(self, view: View, module: nn.Sequential) -> None:

@@ -108,8 +108,11 @@ class Forest(nn.Module):
 
         rows = values.float().contiguous().numpy()
         sums = np.zeros((len(rows), self.values.shape[1]), np.float32)
-        indices = [t.numpy().view(np.uint32) for t in (self.roots, self.features, self.branches)]
-        model = *indices, self.thresholds.numpy(), self.values.numpy(), self.depth
+        roots, features, branches = (
+            indices.numpy().view(np.uint32)
+            for indices in (self.roots, self.features, self.branches)
+        )
+        model = roots, features, branches, self.thresholds.numpy(), self.values.numpy(), self.depth
         least = max(64, 50_000 // len(self.roots))
         in_parallel(lambda part: add_leaves(rows[part], *model, sums[part]), len(rows), least)
         return torch.from_numpy(sums)

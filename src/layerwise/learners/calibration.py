@@ -18,7 +18,7 @@ def telling(task: Task) -> Tensor:
 
 
 def losses_of(mixes: Tensor, scores: Tensor, labels: Tensor, task: Task) -> Tensor:
-    """`(mixes, rows)`, for mixes `(mixes, models, rows or 1)` of scores `(models, rows, outputs)`."""
+    """Each mix's for each row. Mixes are `(mixes, models, rows or 1)`, and scores by model."""
     columns, parts = scores.mT.contiguous(), []
     for part in mixes.split(max(1, _VALUES_AT_ONCE // max(1, scores[0].numel()))):
         mixed = torch.einsum("dmr,mor->dor", part, columns).mT + task.offset

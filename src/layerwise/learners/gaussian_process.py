@@ -43,7 +43,7 @@ class _Covariance(NamedTuple):
     noise: Tensor
 
     def between(self, first: Tensor, second: Tensor, kernel: Kernel) -> Tensor:
-        points = (measured(rows, self.metric) for rows in (first, second))
+        points = measured(first, self.metric), measured(second, self.metric)
         linear = (first * self.slopes) @ second.mT + _INTERCEPT
         return torch.addcmul(linear, self.amplitude, correlations(*points, kernel))
 

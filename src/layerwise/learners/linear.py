@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from torch import Tensor
@@ -53,6 +52,4 @@ class Linear(Learner):
             weight[:, model.classes_] = signs * model.coef_.T
             offset = task.offset.numpy(force=True)[model.classes_]
             bias[model.classes_] = signs * model.intercept_ - offset + offset.mean()
-        return tuple(
-            torch.tensor(p, dtype=torch.float32, device=run.device) for p in (weight, bias)
-        )
+        return task.offset.new_tensor(weight), task.offset.new_tensor(bias)

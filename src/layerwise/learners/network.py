@@ -74,7 +74,8 @@ class Network(Learner):
         output_of(network.to(run.device)).bias.data.copy_(task.offset)
         if fitted := self.plan.n_fitted:
             self.plan.copy_bottom(network, run)
-            task.dataset.adopt(tuple(self.layers[:fitted]), copy.deepcopy(network[:fitted]))
+            bottom = nn.Sequential(*copy.deepcopy(list(network)[:fitted]))
+            task.dataset.adopt(tuple(self.layers[:fitted]), bottom)
         learned = task.dataset.module(tuple(self.layers[: self.pretrained]), run)
         with torch.no_grad():
             network[: self.pretrained].load_state_dict(learned.state_dict())

@@ -106,13 +106,19 @@ class Recipe(ABC):
             SelfTraining, teach=partial(_teach, teachers) if teachers else None, **options
         )
 
-    def on_graph(self, view: View, name: str, depth: int = 4) -> list[Learner]:
+    def on_graph(
+        self, view: View, name: str, augmentation: AugmentationSelection | None = None
+    ) -> list[Learner]:
         """A kernel model of a view of unit length, and label propagation over it."""
         kernel = KernelRidge(
-            f"kernel ridge on {name}", view, depth=depth, expansion=(RandomFourierFeatures(),)
+            f"kernel ridge on {name}",
+            view,
+            depth=4,
+            augmentation=augmentation,
+            expansion=(RandomFourierFeatures(),),
         )
         graph = Propagation(
-            f"label propagation on {name}", view, depth=depth, leak=0.008, uses_unlabeled=True
+            f"label propagation on {name}", view, depth=4, leak=0.008, uses_unlabeled=True
         )
         return [kernel, *[graph] * self.has_graph]
 

@@ -1,4 +1,3 @@
-import dataclasses
 
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
@@ -36,8 +35,7 @@ class ImageRecipe(Recipe):
             ),
         ]
         if is_few := len(self.task.labels) < _FEW_LABELS:
-            kernel, *graph = self.on_graph(self.view, "competitive layers")
-            learners += [dataclasses.replace(kernel, augmentation=self.augmentation), *graph]
+            learners += self.on_graph(self.view, "competitive layers", self.augmentation)
         return [*learners, self.student(graph_view=self.view, scores_early=is_few, prior=2.0)]
 
     def single(self) -> list[Learner]:

@@ -25,11 +25,16 @@ class SeriesRecipe(Recipe):
         learners = [
             self.probe(),
             KernelRidge(
-                "ridge on whitened convolutions", whitened, penalties=_PENALTIES,
-                prior=3.0 if self.has_pool else 1.0, uses_unlabeled=has_unlabeled,
+                "ridge on whitened convolutions",
+                whitened,
+                penalties=_PENALTIES,
+                prior=3.0 if self.has_pool else 1.0,
+                uses_unlabeled=has_unlabeled,
             ),
-            ExtraTrees("extra trees on interval quantiles", (IntervalQuantiles(),), trees=200, tried=0.1),
-        ]  # fmt: skip
+            ExtraTrees(
+                "extra trees on interval quantiles", (IntervalQuantiles(),), trees=200, tried=0.1
+            ),
+        ]
         if self.run.timed or len(self.task.labels) >= _NETWORK_LABELS:
             learners.append(self.student(scores_early=True))
         return learners
