@@ -91,8 +91,9 @@ def test_train_prints_its_guesses_the_baselines_and_a_verdict(trained):
     for line in (
         "majority class",
         "logistic regression",
-        "RBF SVM",
-        "gradient boosting",
+        "Gaussian process",
+        "extra trees",
+        "weight",
         "Recall of each class",
         "as good here",
     ):

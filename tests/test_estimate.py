@@ -141,5 +141,5 @@ def test_the_verdict_claims_only_what_was_shown():
     assert "too few to rule out chance" in judged(0.525, 0.5, 0.5)
     assert "use logistic regression" in judged(0.9, 0.7, 0.8, metric="mae", trivial=2)
     assert judged(0.9, 0.7, 0.8, subsampled=5000).startswith(
-        "The network beats logistic regression on the same labels. No claim is made against RBF SVM"
+        "The model beats logistic regression on the same labels. No claim is made against RBF SVM"
     )

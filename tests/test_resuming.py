@@ -39,7 +39,7 @@ def interrupted_every(steps, model, *data):
 
 
 CASES = {
-    "table": (lw.Classifier(), "flat", 150),
+    "table": (lw.Classifier(), "more", 40),
     "spreading": (lw.Classifier(epochs=6), "few", 7),
     "margin": (lw.Classifier("mlp", margin=0.2, epochs=4), "flat", 13),
     "stack": (lw.Stack([lw.RBM(8), lw.Autoencoder(6)], epochs=3, unroll_epochs=3), "flat", 5),
@@ -58,6 +58,7 @@ def test_a_fit_that_is_stopped_in_any_stage_ends_as_an_unbroken_one(model, form,
     texts = [" ".join(map(str, (8 * image[3]).astype(int))) for image in X]
     data = {
         "flat": (X.reshape(200, -1), y),
+        "more": (digits[0][:400].reshape(400, -1), digits[1][:400]),
         "few": (X, np.where(np.arange(200) < 60, y, None)),
         "images": (X, y),
         "text": (texts, y),

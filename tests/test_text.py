@@ -120,7 +120,7 @@ def test_a_column_a_folder_and_a_plain_file_on_the_command_line(cli):
     for data in (["t.csv", "--target", "mood"], ["texts"]):
         status, out, _ = cli("train", *data, "--unlabeled", "lines.txt", "--seed", 0)
         assert not status
-        assert "TF-IDF with logistic regression" in out
+        assert "TF-IDF with a linear SVM" in out
         for other in (["t.csv", "--target", "mood"], ["texts"]):
             assert (
                 json.loads(cli("evaluate", "model.safetensors", *other, "--json")[1])["accuracy"]

@@ -21,10 +21,9 @@ class _Path(NamedTuple):
 
 
 @torch.no_grad()
-def assemble(
-    ensemble: Ensemble, offset: Tensor, inputs: int = 0
-) -> tuple[list[Layer], nn.Sequential]:
+def assemble(ensemble: Ensemble, inputs: int = 0) -> tuple[list[Layer], nn.Sequential]:
     """With `inputs`, its features start with that many values of the row itself."""
+    offset = ensemble.task.offset
     paths = [_Path([], [], offset.new_zeros(len(offset), inputs), Flat(False))] * bool(inputs)
     bias = offset
     for member, factor in ensemble.used:

@@ -18,8 +18,9 @@ _DRAWS_A_MEMBER = 60
 _CAUTION = 2.0  # Held-out likelihoods are noisy, so they count half.
 _LEAST_WEIGHT = 0.04  # A member with less is not worth its time at prediction.
 _CHANCE, _CONVINCING = 1.5, 6.0  # Nats gained over ignoring the input.
+_TRIFLE = 0.04  # A member's gain over another's.
 _OUTCLASSED = 10.0  # A member's loss over another's.
-_ENOUGH_ROWS, _ENOUGH_WEIGHT = 250, 0.2
+_ENOUGH_ROWS, _ENOUGH_WEIGHT = 250, 0.3
 
 
 def blend(members: Sequence[Member], task: Task) -> Ensemble:
@@ -41,14 +42,21 @@ def blend(members: Sequence[Member], task: Task) -> Ensemble:
     weights = overall.double().numpy(force=True)
     weights = weights * (weights >= min(_LEAST_WEIGHT, weights.max()))
     weights /= weights.sum()
-    counted = known[torch.tensor(weights > 0, device=known.device)]
-    complete, full = counted.all(0), weights[known.all(1).numpy(force=True)].sum()
-    # Unless they are too few, the rows that every member scored speak for the whole ensemble.
-    is_whole = bool(complete.sum() >= (_ENOUGH_ROWS if full >= _ENOUGH_WEIGHT else 1))
-    held_out[~(complete if is_whole else known.any(0))] = torch.nan
+    held_out[~_representative(members, weights, known)] = torch.nan
     factor = calibration(held_out, task)[0] if len(members) > 1 else 1.0
     is_floor = bool(known.any()) and weights[known.any(1).numpy(force=True)].sum() < 0.5
     return Ensemble(members, weights, factor * weights * own, task, factor * held_out, is_floor)
+
+
+def _representative(members: Sequence[Member], weights: np.ndarray, known: Tensor) -> Tensor:
+    """The rows whose blended scores speak for the ensemble: those that all its members scored.
+
+    If they are few, the others count too, unless a far better member is missing from them.
+    """
+    complete = known[np.flatnonzero(weights).tolist()].all(0)
+    present = known.all(1).numpy(force=True) | [member.is_snapshot for member in members]
+    least = _ENOUGH_ROWS if weights[present].sum() >= _ENOUGH_WEIGHT else 1
+    return complete if complete.sum() >= least else known.any(0)
 
 
 def _contenders(scores: Tensor, known: Tensor, labels: Tensor, task: Task) -> np.ndarray:
@@ -59,7 +67,7 @@ def _contenders(scores: Tensor, known: Tensor, labels: Tensor, task: Task) -> np
     totals, counts = (both * torch.stack(losses)[:, None]).sum(2), both.sum(2).clamp(min=1)
     likelihood = task.target.negative_log_likelihood
     gains = likelihood(both @ guessing, counts) - likelihood(totals, counts)
-    is_beaten = (gains < _CHANCE) | (totals > _OUTCLASSED * totals.T)
+    is_beaten = (gains < _CHANCE + _TRIFLE * gains.T) | (totals > _OUTCLASSED * totals.T)
     is_out = (is_beaten & (gains.clamp(min=0) + _CONVINCING < gains.T)).any(1)
     return (~is_out | is_out.all()).numpy(force=True)
 

@@ -16,6 +16,7 @@ from layerwise.targets.classification import ClassificationTarget
 from layerwise.training.inference import apply, by_recording
 
 _SETTLED_LABELS = 20  # For each class.
+_SURE = 1e-3  # Odds against an answer, below which they say nothing of where a label would help.
 _MANY_CLASSES = 100
 
 
@@ -67,7 +68,9 @@ class Classifier(ClassifierMixin, Supervised):
             apply(self.network_, source, rows, self.encoder_.spec), source.recordings
         )
         first, second = outputs.softmax(1).topk(2).values.T
-        return (second / first + 1e-4) ** min(1.0, self.target_.counts.mean() / _SETTLED_LABELS)
+        doubts = second / first
+        doubts = doubts * (doubts > _SURE) + _SURE / 100
+        return doubts ** min(1.0, self.target_.counts.mean() / _SETTLED_LABELS)
 
     def _decide(self, outputs: np.ndarray) -> np.ndarray:
         return self.target_.decide(outputs, self._prior_power(self.estimate_.metric))

@@ -57,7 +57,7 @@ class Supervised(Layered):
     Parameters
     ----------
     layers : str or list of layers
-        "auto" tries several learners, and blends those that do well on held-out labels. Otherwise
+        "auto" tries several learners, and blends those that do well on held-out labels. Or
         a preset such as "mlp", "cnn" or "dbn" (the manual has them all), a list such as
         `[Autoencoder(256), Dense(64)]`, or that list as "autoencoder:256,dense:64". A fitted
         `Stack` or layer may come first: it is copied, and not pre-trained again.
@@ -78,7 +78,7 @@ class Supervised(Layered):
         Longer recordings are cut into windows of this many steps, or for sound seconds. `None`
         cuts only very long ones.
     epochs, batch_size, learning_rate : number or None
-        Of fine-tuning. `None` chooses from the data. With `epochs`, "auto" trains its network alone.
+        Of fine-tuning. `None` chooses from the data. With `epochs`, "auto" is a network alone.
     optimizer : {"auto", "adamw", "muon", "sgd"}
         AdamW on a one-cycle schedule; the same with Muon for the kernels of 2-D and 3-D
         convolutions; or plain SGD with momentum 0.9 at a constant rate. "auto" is "muon" for
@@ -228,11 +228,11 @@ class Supervised(Layered):
             list[Attempt](),
         )
         learners = recipe.learners()
-        ensemble = best(recipe.split(learners), learners, run, attempts)
+        ensemble = best(recipe.task_for(learners), learners, run, attempts)
         inputs = task.spec.size * (recipe.keeps_input and settings.is_automatic)
         metric = self._metric_for(task.target)
         outcome = Outcome(ensemble, attempts, metric, self._prior_power(metric))
-        return outcome, *assemble(ensemble, task.offset, inputs)
+        return outcome, *assemble(ensemble, inputs)
 
     @property
     def _is_ensemble(self) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from layerwise.evaluation.estimate import Estimate, estimate_from
 from layerwise.evaluation.metrics import Predictions
 from layerwise.learners.base import Ensemble, Member
 from layerwise.targets.base import Target
+from layerwise.targets.classification import ClassificationTarget
 
 MEMBER_COLUMNS = [
     "learner", "score", "weight", "seconds", "status", "depth", "uses_unlabeled", "labels",
@@ -51,6 +53,7 @@ class Outcome:
         if self.prior_power and task.split.n_folds > 1:
             # A decision that divides by the prior must not count the held-out label in it.
             counts = np.bincount(labels)[labels[rows]]
+            counts = counts + cast(ClassificationTarget, task.target).pseudo_count
             own_share = np.log(counts / (counts - 1).clip(1))
             outputs[np.arange(len(rows)), labels[rows]] += self.prior_power * own_share
         return predictions(task.target, labels[rows], outputs, self.prior_power), rows
@@ -62,6 +65,11 @@ class Outcome:
             recordings = split.related.recordings
             count = len(rows) if recordings is None else len(np.unique(recordings[rows]))
             method, split = f"a hold-out of {count:,} labels", split.holding(rows)
+        elif member is None:
+            counts = [int((~own.held_out[:, 0].isnan()).sum()) for own, _ in self.ensemble.used]
+            method += f", with the network on {min(counts):,} labels" * (
+                0 < min(counts) < len(rows)
+            )
         return estimate_from(found, rows, self.metric, method, split, has_interval)
 
     def weight(self, member: Member | None) -> float:

@@ -22,6 +22,7 @@ from layerwise.stacking.network import pretrain
 from layerwise.training.budget import sample_share
 from layerwise.training.inference import apply, chunk_rows
 from layerwise.training.neighbours import nearest
+from layerwise.training.randomness import PrivateRandomness
 from layerwise.training.run import Run
 
 View = tuple[Layer, ...]  # Layers that need no labels. With none, the encoded rows themselves.
@@ -127,9 +128,6 @@ class Dataset:
         """The multiplications that a row's features take."""
         return self._shape(view)[1]
 
-    def has_graph(self, view: View) -> bool:
-        return any(name.startswith(f"graph of {_key(view)}") for name in self._results)
-
     def part(self, name: str) -> "Dataset":
         """The "columns" or the "words" of rows that have both."""
         if name not in self._parts:
@@ -146,7 +144,8 @@ class Dataset:
 
     def _shape(self, view: View) -> tuple[int, int]:
         if _key(view) not in self._shapes:
-            module, specs = build(view, self.spec)
+            with PrivateRandomness(torch.device("cpu")):  # So that asking changes no later draw.
+                module, specs = build(view, self.spec)
             self._shapes[_key(view)] = specs[-1].width, multiplications(module, self.spec)
         return self._shapes[_key(view)]
 

@@ -13,6 +13,7 @@ from layerwise.layers.base import Layer
 from layerwise.layers.mlp_ensemble import MLPEnsemble
 from layerwise.layers.parallel import Parallel
 from layerwise.layers.part import Part
+from layerwise.layers.random_convolutions import PooledConvolutions
 from layerwise.layers.word2vec import WordVectors
 from layerwise.report.grid import picture, stretched_contrast
 from layerwise.report.record import Gallery
@@ -65,7 +66,8 @@ def _tuned_branch(layers: Sequence[Layer], network: Any) -> Iterator[tuple[Layer
 
 
 def _filters(module: nn.Module, spec: Spec) -> np.ndarray | None:
-    for weight in (parameter.detach() for parameter in module.parameters()):
+    kernels = [module.kernels.flatten(0, 1)] if isinstance(module, PooledConvolutions) else []
+    for weight in (parameter.detach() for parameter in (*kernels, *module.parameters())):
         if weight.ndim == 2 and weight.shape[1] == spec.size and not spec.ragged:
             weight = weight.view(-1, *spec.shape)
         if weight.ndim == len(spec.shape) + 1 and weight.shape[1] == spec.shape[0]:

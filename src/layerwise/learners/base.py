@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from layerwise.features.dataset import View
 from layerwise.layers.base import Layer
-from layerwise.learners.calibration import calibration, telling
+from layerwise.learners.calibration import accuracy_of, calibration
 from layerwise.learners.task import Task
 from layerwise.stacking.network import Output
 from layerwise.training.run import Run
@@ -29,6 +29,7 @@ class Member:
     pool: Tensor | None = None  # For `task.pool`, where the learner knows better than its module.
     uses_unlabeled: bool = False
     augmentations: tuple[str, ...] = ()
+    is_snapshot: bool = False  # Whether it was scored early in its training.
     is_logits: bool = True  # Otherwise its scores are a least-squares fit, of some other size.
 
     def calibration(self, task: Task) -> float:
@@ -65,13 +66,7 @@ class Ensemble:
 
     @property
     def accuracy(self) -> float:
-        """On held-out labels. With none that could be right, an even chance is assumed."""
-        task, rows = self.task, telling(self.task)
-        if not len(rows := rows[~self.held_out[rows, 0].isnan()]):
-            return 0.5
-        return task.target.accuracy(
-            self.held_out[rows] + task.offset, task.labels[task.scored[rows]]
-        )
+        return accuracy_of(self.held_out, self.task)
 
     def pool_scores(self, run: Run) -> Tensor:
         return torch.stack([f * member.pool_scores(self.task, run) for member, f in self.used]).sum(
@@ -115,4 +110,6 @@ class Learner(ABC):
         modules = *task.dataset.module(self.view, run), *(module for _, module in head), output
         layers = [*self.view, *(layer for layer, _ in head)]
         network = nn.Sequential(*modules).to(run.device).eval()
-        return Member(self, layers, network, held_out, None, self.uses_unlabeled, (), is_logits)
+        return Member(
+            self, layers, network, held_out, uses_unlabeled=self.uses_unlabeled, is_logits=is_logits
+        )

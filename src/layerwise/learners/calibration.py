@@ -44,3 +44,11 @@ def calibration(scores: Tensor, task: Task, start: float = 1.0) -> tuple[float, 
 
 def calibrated_loss(scores: Tensor, task: Task) -> float:
     return calibration(scores, task)[1]
+
+
+def accuracy_of(scores: Tensor, task: Task) -> float:
+    """Of held-out scores. With no label that they could get right, an even chance is assumed."""
+    rows = telling(task)
+    if not len(rows := rows[~scores[rows, 0].isnan()]):
+        return 0.5
+    return task.target.accuracy(scores[rows] + task.offset, task.labels[task.scored[rows]])

@@ -52,6 +52,8 @@ class FineTuner:
         self.held_out, self._is_scored = task.offset.new_empty(0, task.n_outputs), not held.any()
         top_up, epochs = min(0.4, 1.5 * float(held.mean())), settings.epochs
         self._top_up = round(top_up * epochs) / epochs if epochs else top_up
+        self.merit = 1.0  # A factor for the learner's prior weight, by how its training went.
+        self.is_snapshot = False  # Whether it was scored with most of its training still to come.
         self._unspent = 1.0
         self._reserve = self._seconds_to_score(int(held.sum()) or _SCORED_ROWS)
 
@@ -67,9 +69,9 @@ class FineTuner:
         outputs = self.scores(self.held.labeled) + self.task.offset
         return self.task.target.accuracy(outputs, self.held.labels)
 
-    def spend(self, share: float, name: str) -> None:
-        """Train for this share of what is not saved for the hold-out."""
-        self._train(share * (1 - self._top_up * self.tops_up), name)
+    def spend(self, share: float, name: str, stretch: float = 1.0) -> None:
+        """For this share of what is not saved for the hold-out; in epochs, times `stretch`."""
+        self._train(share * (1 - self._top_up * self.tops_up), name, stretch)
 
     def self_train(self, pool: Tensor, scores: Tensor, kept: float, share: float) -> None:
         """On the labels, and on the share `kept` of the pool whose scores are surest."""
@@ -81,16 +83,17 @@ class FineTuner:
         if not self._is_scored:
             self.held_out, self._is_scored = self.scores(self.held.labeled), True
             self.task, self._reserve = self.whole, self._reserve / 4
+            self.is_snapshot = self._unspent > 0.5
 
     def finish(self) -> None:
         self.score()
         if self.tops_up and self._top_up:
             self._train(self._top_up, "all labels")
 
-    def _train(self, share: float, name: str) -> None:
+    def _train(self, share: float, name: str, stretch: float = 1.0) -> None:
         objective, rows = self.other() if self.other else (self.objective, self._rows())
         source, spec, run, held = self.task.source, self.task.spec, self.run, self.held
-        schedule = self._schedule(len(rows), share)
+        schedule = self._schedule(len(rows), share * stretch)
         time_share, self._unspent = share / self._unspent, self._unspent - share
         overfits = not spec.space or spec.words
         has_own_length = not overfits or self.settings.epochs or self.pseudo_labels

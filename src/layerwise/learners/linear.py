@@ -1,11 +1,13 @@
 """Logistic or ridge regression, from scikit-learn."""
 
+import functools
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 from layerwise.learners.base import PRODUCTS_A_SECOND, Ensemble, Learner, Member
@@ -26,12 +28,15 @@ class Linear(Learner):
         return self.view_cost(task) + (len(task.folds) + 1) * _ITERATIONS * step / PRODUCTS_A_SECOND
 
     def fit(self, task: Task, so_far: Ensemble | None, run: Run) -> list[Member]:
-        parts = []
-        for train, held in task.folds:
-            weight, bias = self._solve(task, train, run)
-            parts.append((held, task.features(self.view, held, run) @ weight + bias))
-        weight, bias = self._solve(task, task.training(), run)
-        return [self.member(task, run, [], task.held_out(parts), weight, bias)]
+        fits = [*(train for train, _ in task.folds), task.training()]
+        # NumPy's and SciPy's idle threads spin, and would take the cores from torch and each other.
+        with _thread_pools().limit(limits=1):
+            solved = [self._solve(task, train, run) for train in fits]
+        parts = [
+            (held, task.features(self.view, held, run) @ weight + bias)
+            for (_, held), (weight, bias) in zip(task.folds, solved, strict=False)
+        ]
+        return [self.member(task, run, [], task.held_out(parts), *solved[-1])]
 
     def _solve(self, task: Task, rows: Tensor, run: Run) -> tuple[Tensor, Tensor]:
         X, y = (
@@ -53,3 +58,8 @@ class Linear(Learner):
             offset = task.offset.numpy(force=True)[model.classes_]
             bias[model.classes_] = signs * model.intercept_ - offset + offset.mean()
         return task.offset.new_tensor(weight), task.offset.new_tensor(bias)
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -29,7 +29,8 @@ from layerwise.training.objective import Objective
 from layerwise.training.run import Run
 
 _STOPPING_LABELS = 2000  # With fewer, choosing when to stop by them would flatter their scores.
-_STEPS, _LEAST_EPOCHS = 120, 25
+_STEPS, _TIMED_STEPS, _LEAST_EPOCHS = 120, 300, 18
+_BATCH, _RATE = 128, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,9 +48,14 @@ class MLPs(Learner):
         module = cast(MLPEnsembleModule, self.layer.build(specs[-1])[0].to(run.device))
         inputs = outputs_of(view, task.source.subset(task.labeled), task.spec, specs[-1], run)
         heads = _Heads(module, self.layer.n_components, task, inputs)
-        schedule = self.settings.schedule(0, batch_size_for(count, 256), 0.02, weight_decay=0.1)
-        if self.settings.epochs or count < _STOPPING_LABELS:
-            usual = max(_LEAST_EPOCHS, _STEPS // math.ceil(count / schedule.batch_size))
+        is_short = count < _STOPPING_LABELS and not self.settings.epochs
+        batch_size = _BATCH if is_short else batch_size_for(count, 256)
+        schedule = self.settings.schedule(0, batch_size, _RATE, weight_decay=0.1)
+        if self.settings.epochs or is_short:
+            usual = max(
+                _LEAST_EPOCHS,
+                (_TIMED_STEPS if run.timed else _STEPS) // math.ceil(count / schedule.batch_size),
+            )
             schedule = dataclasses.replace(schedule, epochs=self.settings.epochs or usual)
             with run.stage("fine-tune", self.layer.title) as stage:
                 train(heads, inputs, run.rows(count), schedule, stage)

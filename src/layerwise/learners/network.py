@@ -1,6 +1,7 @@
 """A list of layers: pre-trained from the bottom up, fine-tuned from the top down."""
 
 import copy
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,9 +54,16 @@ class Network(Learner):
                 self.train(tuner, so_far)
                 tuner.finish()
             parts.append((task.positions(held), tuner.held_out))
-        is_helped = tuner.has_seen_pool or bool(self.pretrained and len(task.unlabeled))
-        held_out = task.held_out(parts)
-        return [Member(self, self.layers, network, held_out, None, is_helped, tuple(augmentations))]
+        member = Member(
+            dataclasses.replace(self, prior=self.prior * tuner.merit),
+            self.layers,
+            network,
+            task.held_out(parts),
+            uses_unlabeled=tuner.has_seen_pool or bool(self.pretrained and len(task.unlabeled)),
+            augmentations=tuple(augmentations),
+            is_snapshot=tuner.is_snapshot,
+        )
+        return [member]
 
     def train(self, tuner: FineTuner, so_far: Ensemble | None) -> None:
         tuner.spend(1.0, "fine-tune")

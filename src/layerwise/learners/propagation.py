@@ -10,11 +10,13 @@ from torch import Tensor
 from layerwise.features.graph import Graph
 from layerwise.layers.prototypes import Prototypes, SoftNeighbours
 from layerwise.learners.base import PRODUCTS_A_SECOND, Ensemble, Learner, Member
+from layerwise.learners.calibration import accuracy_of
 from layerwise.learners.task import Task
 from layerwise.training.budget import sample_share
 from layerwise.training.run import Run
 
 _ANCHORS = 4000
+_USUAL_CUT = 0.02
 _MOST_VALUES = 2**22  # Rows times classes.
 
 
@@ -44,7 +46,25 @@ class Propagation(Learner):
         ]
         head = [(Prototypes(task.n_outputs, len(anchors)), modules[-1])]
         member = self.member(task, run, head, task.held_out(parts))
+        if (
+            so_far
+            and task.target.is_categorical
+            and accuracy_of(member.held_out, task) >= so_far.accuracy
+        ):
+            # Classes that the graph parts with hardly an edge cut are clusters, which a few labels
+            # cannot show.
+            merit = 1 + _USUAL_CUT / (_cut(graph, scores[-1].argmax(1)) + _USUAL_CUT / 30)
+            member = dataclasses.replace(
+                member, learner=dataclasses.replace(self, prior=self.prior * merit)
+            )
         return [dataclasses.replace(member, pool=scores[-1][places_of(task.pool(run), rows)])]
+
+
+def _cut(graph: Graph, classes: Tensor) -> float:
+    """The share of the edges that join different classes, over what chance would give."""
+    shares = torch.bincount(classes) / len(classes)
+    crossing = (classes[graph.neighbours] != classes[:, None]).float().mean()
+    return float((crossing + 1e-6) / (1 - shares.square().sum() + 1e-6))
 
 
 def propagate(

@@ -24,6 +24,7 @@ _ROUNDS = ((0.2, 0.88), (0.27, 0.96), (0.53, 1.0))
 _TEACHER_EPOCHS = 50
 _JUDGING_LABELS = 100
 _GRAPH_WEIGHT = 0.45  # In the teachers' blend, from which the graph is followed.
+_STUDENT_MERIT = 4.0  # The student of an accurate graph knows what its teachers do, and more.
 _TUNED_LEAK = 0.001  # Tuned classes are well apart, and far reach outvotes an odd label.
 
 
@@ -55,12 +56,14 @@ class SelfTraining(Network):
             tuner.self_train(pool, scores, 0.5 + accuracy / 2, 1.0)
             return
         tuner.tops_up &= not self.scores_early
+        tuner.merit = 1 + _STUDENT_MERIT * accuracy**4
         for number, (share, kept) in enumerate(_ROUNDS):
             if number:
                 if self.scores_early:
                     tuner.score()
                 with run.stage("propagate labels"):
-                    scores = _propagate_again(tuner, self.graph_view, pool)
+                    # The graph knows the classes' sizes better than a few labels do.
+                    scores = _propagate_again(tuner, self.graph_view, pool) - tuner.task.offset
             tuner.self_train(pool, scores, kept * max(accuracy, 0.6), share)
 
 
@@ -82,7 +85,8 @@ def _propagate_again(tuner: FineTuner, view: View, pool: Tensor) -> Tensor:
 def _learn_beside(tuner: FineTuner, pool: Tensor, partner: Ensemble) -> None:
     """Learn the labels, then the pool as the network and the ensemble so far together see it."""
     tuner.tops_up = False
-    tuner.spend(_ROUNDS[0][0], "fine-tune")
+    # So few labels cost little to learn to the end, and only then does a score mean much.
+    tuner.spend(_ROUNDS[0][0], "fine-tune", stretch=3.0)
     tuner.score()
     accuracy, theirs = partner.accuracy, partner.pool_scores(tuner.run)
     for share, kept in _ROUNDS[1:]:

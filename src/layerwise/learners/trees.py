@@ -6,6 +6,7 @@ The saved model is the mean of the folds' models, so none is fitted that was not
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +53,6 @@ class _Trees(Learner):
 class ExtraTrees(_Trees):
     trees: int = 100
     tried: float = 1.0  # The share of the features that a split chooses among.
-    leaf: int = 1  # The fewest rows in one.
 
     def cost(self, task: Task) -> float:
         rows, tried = task.n_training, self.tried * task.dataset.width(self.view)
@@ -65,7 +65,7 @@ class ExtraTrees(_Trees):
     def _grow(self, X: np.ndarray, positions: Tensor, task: Task, count: int) -> list[Tree]:
         y = task.target.as_matrix(task.labels[positions]).double().numpy(force=True)
         leaves = min(_MOST_LEAVES, _MOST_VALUES // task.n_outputs) // self.trees
-        leaf = max(self.leaf, math.ceil(len(X) / max(leaves, 2)))
+        leaf = math.ceil(len(X) / max(leaves, 2))
         seeds = torch.randint(2**31, (self.trees // count,)).tolist()
         trees = [
             ExtraTreeRegressor(max_features=self.tried, min_samples_leaf=leaf, random_state=seed)
@@ -78,19 +78,18 @@ class ExtraTrees(_Trees):
                     tree.fit(X, y, check_input=False)
 
         in_parallel(grow, len(trees), 1 + 50_000 // X.size)
-        # As votes over the prior, whose logarithm is a score.
-        gain, floor = (
-            (1 / y.mean(0).clip(1e-3), _SMOOTHING * task.n_outputs)
-            if self._is_log(task)
-            else (1, 0)
-        )
-        return [
-            Tree(
-                t.children_left < 0, t.feature, t.threshold, t.children_left, t.children_right,
-                (gain * t.value[..., 0] + floor) / len(trees), t.max_depth,
-            )
-            for t in (tree.tree_ for tree in trees)
-        ]  # fmt: skip
+        gain, floor = np.ones(task.n_outputs), 0.0
+        if self._is_log(task):  # As votes over the prior, whose logarithm is a score.
+            gain, floor = 1 / y.mean(0).clip(1e-3), _SMOOTHING * task.n_outputs
+        arrays = (_arrays_of(tree.tree_) for tree in trees)
+        return [own._replace(value=(gain * own.value + floor) / len(trees)) for own in arrays]
+
+
+def _arrays_of(tree: Any) -> Tree:
+    left, right = tree.children_left, tree.children_right
+    return Tree(
+        left < 0, tree.feature, tree.threshold, left, right, tree.value[..., 0], tree.max_depth
+    )
 
 
 @dataclass(frozen=True)

@@ -67,9 +67,9 @@ class Target(ABC):
     def pseudo_labels(self, outputs: Tensor, share: float) -> tuple[Tensor, Tensor]:
         """The positions of the surest `share` of the rows, and their answers as labels."""
 
-    def bounded(self, labels: Tensor) -> Self:
-        """The same target, with no answer far outside these labels."""
-        return self
+    @abstractmethod
+    def regularised(self, labels: Tensor) -> Self:
+        """The same target, held back from what only the chance of these labels would say."""
 
     def clip(self, outputs: Tensor) -> Tensor:
         return outputs

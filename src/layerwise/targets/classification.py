@@ -1,5 +1,6 @@
 """Labels that are classes."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from layerwise.limits import MOST_CLASSES, check_limit
 from layerwise.records import saved
 from layerwise.targets.base import Target
 
+_LEAST_KEPT = 0.2
 _SKEWED = 3  # The largest class over the smallest.
 
 
@@ -31,6 +33,7 @@ class ClassificationTarget(Target):
     values: np.ndarray
     counts: np.ndarray
     name: str | None
+    pseudo_count: float = 0.0  # Added to each class's count in the prior.
 
     @classmethod
     def learn(cls, labels: pd.Series) -> "ClassificationTarget":
@@ -66,7 +69,8 @@ class ClassificationTarget(Target):
 
     @property
     def prior(self) -> np.ndarray:
-        return self.counts / self.counts.sum()
+        counts = self.counts + self.pseudo_count
+        return counts / counts.sum()
 
     def encode(self, labels: pd.Series) -> np.ndarray:
         """Each label's class, or one past the last for a label that training did not see."""
@@ -120,6 +124,13 @@ class ClassificationTarget(Target):
     def offset(self, class_weight: Any = None) -> np.ndarray:
         weights = 1 if class_weight is None else self.weights(class_weight)
         return np.log((self.prior * weights).clip(1e-12))
+
+    def regularised(self, labels: Tensor) -> "ClassificationTarget":
+        """The prior moves towards even shares, by as much of its unevenness as chance explains."""
+        usual = self.counts.mean()
+        dispersion = self.counts.var(ddof=1) / usual  # About 1 for a draw from equal classes.
+        kept = max(_LEAST_KEPT, 1 - 1 / max(dispersion, 1))
+        return dataclasses.replace(self, pseudo_count=float(usual * (1 / kept - 1)))
 
     def decide(self, outputs: np.ndarray, prior_power: float = 0.0) -> np.ndarray:
         return (outputs - prior_power * np.log(self.prior) if prior_power else outputs).argmax(1)

@@ -83,14 +83,14 @@ class RegressionTarget(Target):
         """No number is known to be surer than another, so all are taken."""
         return torch.arange(len(outputs), device=outputs.device), outputs[:, 0]
 
-    def bounded(self, labels: Tensor) -> "RegressionTarget":
-        """Nor does an answer have a sign that no label has."""
+    def regularised(self, labels: Tensor) -> "RegressionTarget":
+        """No answer lies far outside the labels' range, or has a sign that no label has."""
         least, most = float(labels.min()), float(labels.max())
         low, high = least - _MARGIN * (most - least), most + _MARGIN * (most - least)
         if least > self.zero - _ROUNDING:
-            low = max(low, self.zero + _ROUNDING)
+            low = max(low, (self.zero + least) / 2, self.zero + _ROUNDING)
         elif most < self.zero + _ROUNDING:
-            high = min(high, self.zero - _ROUNDING)
+            high = min(high, (self.zero + most) / 2, self.zero - _ROUNDING)
         return dataclasses.replace(self, bounds=(low, high))
 
     def clip(self, outputs: Tensor) -> Tensor:

@@ -3,9 +3,13 @@ from typing import Any
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
 from layerwise.features.projection import reduction
+from layerwise.layers.interval_quantiles import IntervalQuantiles
+from layerwise.layers.summary import Summary
 from layerwise.learners.base import Learner
 from layerwise.learners.fixmatch import FixMatch
+from layerwise.learners.gaussian_process import GaussianProcess
 from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.learners.trees import ExtraTrees
 from layerwise.stacking import presets
 
 _SPARE_LABELS = 6  # For each class. With fewer, self-training needs them all.
@@ -21,7 +25,12 @@ class AudioRecipe(Recipe):
 
     def ensemble(self) -> list[Learner]:
         is_short = self.has_pool and len(self.task.labels) < _SPARE_LABELS * self.task.n_outputs
-        return [self.probe(), self._network(prior=3.0, folds=int(not is_short))]
+        return [
+            GaussianProcess("Gaussian process on mel bands", (Summary(),), kernel="matern"),
+            self.probe(),
+            ExtraTrees("extra trees on interval quantiles", (IntervalQuantiles(),), tried=0.1),
+            self._network(prior=4.0, folds=int(not is_short)),
+        ]
 
     def single(self) -> list[Learner]:
         return [self._network()]

@@ -23,6 +23,7 @@ from layerwise.learners.task import Task
 from layerwise.stacking import presets
 from layerwise.stacking.network import pretrainable
 from layerwise.stacking.plan import Plan
+from layerwise.training.augment import named_augmentations
 from layerwise.training.budget import work_left
 from layerwise.training.run import Run
 
@@ -36,6 +37,7 @@ class Recipe(ABC):
 
     def __init__(self, task: Task, plan: Plan, settings: Settings, run: Run) -> None:
         self.task, self.plan, self.settings, self.run = task, plan, settings, run
+        named_augmentations(settings.augment, task.spec)  # Refused even if no network is tried.
 
     @abstractmethod
     def probe(self) -> Learner:
@@ -130,11 +132,13 @@ class Recipe(ABC):
             (*self.layers[: self.pretrained], reduction(True)), "pre-trained layers"
         )
 
-    def split(self, learners: list[Learner]) -> Task:
-        """A network alone needs only a hold-out; and `auto` gives no number far from the labels."""
+    def task_for(self, learners: list[Learner]) -> Task:
+        """A network alone needs only a hold-out, and `auto` regularises the target."""
         task, (first, *others) = self.task, learners
-        if self.plan.preset == "auto":
-            task = dataclasses.replace(task, target=task.target.bounded(task.labels))
+        if self.plan.preset == "auto" and task.class_weight is None:
+            target = task.target.regularised(task.labels)
+            offset = task.offset.new_tensor(target.offset())
+            task = dataclasses.replace(task, target=target, offset=offset)
         if others or not isinstance(first, Network) or first.folds > 1:
             return task
         most = 0.05 if self.settings.margin else 1.0  # With a margin, the classes are small.

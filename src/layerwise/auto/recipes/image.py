@@ -1,7 +1,5 @@
-
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
-from layerwise.features.projection import reduction
 from layerwise.layers.principal_components import PrincipalComponents
 from layerwise.layers.random_fourier_features import RandomFourierFeatures
 from layerwise.learners.base import Learner
@@ -17,7 +15,10 @@ class ImageRecipe(Recipe):
 
     @property
     def view(self) -> View:
-        return (*presets.neocognitron(presets.Size(self.task.spec)), reduction(True))
+        return (
+            *presets.neocognitron(presets.Size(self.task.spec)),
+            PrincipalComponents(128, "local", root=True, normalize=True),
+        )
 
     def probe(self) -> Learner:
         return self.on_graph(self.view, "competitive layers")[0]

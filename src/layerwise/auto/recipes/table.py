@@ -30,15 +30,15 @@ class TableRecipe(Recipe):
 
     def ensemble(self) -> list[Learner]:
         has_classes, labels = self.task.target.is_categorical, len(self.task.labels)
-        ramps = self.view or (Bins(6, few_levels=2),)
+        ramps = self.view or (Bins(6 if labels < _MLP_LABELS else 12, few_levels=2),)
         learners = [
             Linear("logistic regression" if has_classes else "ridge regression"),
             self.probe(),
-            ExtraTrees("extra trees", tried=0.5 if has_classes else 1.0, leaf=2),
+            ExtraTrees("extra trees", tried=0.5 if has_classes else 1.0),
             GaussianProcess("Gaussian process on quantiles", ramps, kernel="rbf"),
             *self._propagation(),
         ]
-        if labels >= _BOOSTING_LABELS:
+        if labels >= (_MLP_LABELS if self.run.timed else _BOOSTING_LABELS):
             learners.append(GradientBoosting("gradient boosting"))
         if labels >= _MLP_LABELS or self.run.timed:
             learners.append(self._networks())
