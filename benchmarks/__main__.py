@@ -19,11 +19,21 @@ from benchmarks import (
     sound,
     sparse,
     step,
+    suite,
     tables,
 )
 from benchmarks.report import Protocol
 
 BENCHMARKS = {
+    "suite-tables": suite.tables,
+    "suite-table-networks": suite.table_networks,
+    "suite-series": suite.series,
+    "suite-series-unlabelled": suite.series_unlabelled,
+    "suite-series-minute": suite.series_in_a_minute,
+    "suite-media": suite.media,
+    "refit": interfaces.refit,
+    "time-limit": interfaces.time_limit,
+    "mnist-draws": images.mnist_draws,
     "mnist": images.mnist_labels,
     "mnist-sprint": images.mnist_sprint,
     "lenet5": images.lenet5,
@@ -83,7 +93,7 @@ BENCHMARKS = {
 
 parser = argparse.ArgumentParser(
     prog="python -m benchmarks",
-    epilog="\n".join(f"{name:16}{run.__doc__}" for name, run in BENCHMARKS.items()),
+    epilog="\n".join(f"{name:24}{run.__doc__}" for name, run in BENCHMARKS.items()),
     formatter_class=argparse.RawDescriptionHelpFormatter,
 )
 parser.add_argument("names", nargs="+", choices=BENCHMARKS, metavar="NAME")

@@ -52,6 +52,13 @@ def mnist_labels(protocol: Protocol) -> None:
     )
 
 
+def mnist_draws(protocol: Protocol) -> None:
+    """MNIST with 100 labels, over ten draws."""
+    data, seeds = protocol.split(mnist()), range(protocol.seeds[0], protocol.seeds[0] + 10)
+    header("MNIST", "Accuracy", "Time")
+    report("100 labels, ten draws", [fit_and_score(data, 100, seed) for seed in seeds])
+
+
 def lenet5(protocol: Protocol) -> None:
     """LeNet-5 on MNIST, as in the paper with no distortions, and with the defaults."""
     data = protocol.split(mnist())

@@ -237,3 +237,67 @@ def _times(model: Any, peer: Any, X: Any, y: Any, scratch: str) -> list[float]:
 
     fits = [timed(partial(one.fit, X, y))[1] if one is not None else 0 for one in (model, peer)]
     return [*fits, use(model), use(peer) if peer is not None else 0, timed(keep)[1]]
+
+
+def refit(protocol: Protocol) -> None:
+    """A fit under `warm_start` on 20,000 rows, with 200 other labels than the last one had."""
+    letter, digits = table("letter"), mnist()
+    cases = {
+        "letter": (pd.concat([letter.X, letter.X_test]), np.append(letter.y, letter.y_test), None),
+        "adult": (table("adult").X[:20_000], table("adult").y[:20_000], None),
+        "MNIST, `time_limit=1`": (digits.X[:20_000], digits.y[:20_000], 1.0),
+    }
+    header("20,000 rows, 200 labels", "First fit", "Refit", "Accuracy after it", "Learners fitted")
+    for name, (X, y, limit) in cases.items():
+        model, times = lw.Classifier(warm_start=True, random_state=0, verbose=False), []
+        for seed in (9, *protocol.seeds):
+            labels = np.where(np.random.default_rng(seed).permutation(len(y)) < 200, y, None)
+            times.append(timed(partial(model.fit, X, labels))[1])
+            model.set_params(time_limit=limit)
+        fitted = f"{(model.members_.status == 'fitted').sum()} of {len(model.members_)}"
+        row(name, seconds(times[0]), seconds(times[1:]), f"{model.score(X, y):.1%}", fitted)
+
+
+_TIMED_TRAIN = """
+import atexit, sys, time
+import layerwise.report.charts
+from layerwise.__main__ import run
+from layerwise.cli import train
+
+def prepare(request, prepare=train.prepare):
+    job, start = prepare(request), time.perf_counter()
+    atexit.register(lambda: print(time.perf_counter() - start))
+    return job
+
+train.prepare = prepare
+run()
+"""
+
+
+def time_limit(protocol: Protocol) -> None:
+    """The whole of `train --time-limit`, with its report, from when the file has been read."""
+    random, digits = np.random.default_rng(0), mnist()
+    X = random.normal(size=(100_000, 20)).astype(np.float32)
+    classes = (X[:20_000] @ random.normal(size=(20, 100))).argmax(1)
+    series = random.normal(size=(3000, 500, 1)).cumsum(1)
+    cases = {
+        "100,000 rows": (X, X[:, 0] * X[:, 1] > 0, []),
+        "The same, `--layers mlp`": (X, X[:, 0] * X[:, 1] > 0, ["--layers", "mlp"]),
+        "100 classes": (X[:20_000], classes, []),
+        "100 classes, `--layers mlp`": (X[:20_000], classes, ["--layers", "mlp"]),
+        "MNIST": (digits.X, digits.y, []),
+        "MNIST, 100 labels": (digits.X, np.where(np.arange(60_000) < 100, digits.y, np.nan), []),
+        "3,000 series": (series, series[:, -1, 0] > 0, []),
+    }
+    header("`train --time-limit`", "5", "20")
+    with tempfile.TemporaryDirectory() as name:
+        for title, (rows, y, options) in cases.items():
+            np.savez(f"{name}/d.npz", X=rows, y=y)
+            words = [sys.executable, "-c", _TIMED_TRAIN, "train", "d.npz", "--no-cache", *options]
+            outputs = (
+                subprocess.run(
+                    [*words, "--time-limit", limit], cwd=name, capture_output=True, check=True
+                ).stdout
+                for limit in ("5", "20")
+            )
+            row(title, *(seconds(float(output.split()[-1])) for output in outputs))
