@@ -129,7 +129,7 @@ def predicting(protocol: Protocol) -> None:
         )
 
 
-def config(protocol: Protocol) -> None:
+def reading(protocol: Protocol) -> None:
     """CIFAR-10's training folders to one array, as `train` reads them; and a CSV file."""
     root = folder("cifar10") / "train"
 

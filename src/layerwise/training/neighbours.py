@@ -8,7 +8,7 @@ from layerwise.training.ranks import divided
 
 _BLOCK_VALUES = 7 * 2**20
 _FEW_POINTS = 300
-_RIDGE = 0.003  # Of the total variance among neighbours.
+_RIDGE = 0.002  # Of the total variance among neighbours.
 
 
 def squared_distances(first: Tensor, second: Tensor) -> Tensor:

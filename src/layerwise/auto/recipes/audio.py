@@ -3,13 +3,11 @@ from typing import Any
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
 from layerwise.features.projection import reduction
-from layerwise.layers.interval_quantiles import IntervalQuantiles
 from layerwise.layers.summary import Summary
 from layerwise.learners.base import Learner
 from layerwise.learners.fixmatch import FixMatch
 from layerwise.learners.gaussian_process import GaussianProcess
 from layerwise.learners.kernel_ridge import KernelRidge
-from layerwise.learners.trees import ExtraTrees
 from layerwise.stacking import presets
 
 _SPARE_LABELS = 6  # For each class. With fewer, self-training needs them all.
@@ -28,7 +26,6 @@ class AudioRecipe(Recipe):
         return [
             GaussianProcess("Gaussian process on mel bands", (Summary(),), kernel="matern"),
             self.probe(),
-            ExtraTrees("extra trees on interval quantiles", (IntervalQuantiles(),), tried=0.1),
             self._network(prior=4.0, folds=int(not is_short)),
         ]
 

@@ -1,3 +1,5 @@
+from functools import partial
+
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
 from layerwise.layers.interval_quantiles import IntervalQuantiles
@@ -5,6 +7,7 @@ from layerwise.layers.multiscale_convolutions import MultiscaleConvolutions
 from layerwise.layers.principal_components import PrincipalComponents
 from layerwise.learners.base import Learner
 from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.learners.propagation import Propagation
 from layerwise.learners.trees import ExtraTrees
 
 _PENALTIES = (0.01, 0.05, 0.3)
@@ -20,21 +23,22 @@ class SeriesRecipe(Recipe):
         return KernelRidge("ridge on random convolutions", self.view, penalties=_PENALTIES)
 
     def ensemble(self) -> list[Learner]:
-        whitened = (*self.view, PrincipalComponents(256, "local", normalize=True))
-        has_unlabeled = bool(len(self.task.unlabeled))
+        quantiles = (IntervalQuantiles(),)
+        shapes = (*self.view, PrincipalComponents(256, "local", normalize=True))
+        levels = (*quantiles, PrincipalComponents(128, "local", root=True, normalize=True))
+        whitened = partial(
+            KernelRidge, penalties=_PENALTIES, uses_unlabeled=bool(len(self.task.unlabeled))
+        )
         learners = [
             self.probe(),
-            KernelRidge(
-                "ridge on whitened convolutions",
-                whitened,
-                penalties=_PENALTIES,
-                prior=3.0 if self.has_pool else 1.0,
-                uses_unlabeled=has_unlabeled,
-            ),
-            ExtraTrees(
-                "extra trees on interval quantiles", (IntervalQuantiles(),), trees=200, tried=0.1
-            ),
+            ExtraTrees("extra trees on quantiles", quantiles, trees=200, tried=0.1),
+            whitened("ridge on whitened convolutions", shapes, prior=4.0 if self.has_pool else 1.0),
         ]
+        if self.has_graph:
+            learners += [
+                whitened("ridge on whitened quantiles", levels),
+                Propagation("label propagation", shapes, leak=0.1, uses_unlabeled=True),
+            ]
         if self.run.timed or len(self.task.labels) >= _NETWORK_LABELS:
             learners.append(self.student(scores_early=True))
         return learners
