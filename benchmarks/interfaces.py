@@ -262,14 +262,16 @@ _TIMED_TRAIN = """
 import atexit, sys, time
 import layerwise.report.charts
 from layerwise.__main__ import run
-from layerwise.cli import train
+from layerwise.cli.train import prepare
 
-def prepare(request, prepare=train.prepare):
+train = sys.modules["layerwise.cli.train"]
+
+def timed(request):
     job, start = prepare(request), time.perf_counter()
     atexit.register(lambda: print(time.perf_counter() - start))
     return job
 
-train.prepare = prepare
+train.prepare = timed
 run()
 """
 

@@ -79,7 +79,10 @@ def _posterior_means(
     """The weights without each fold's labels in turn, and then with all the labels."""
     count = np.count_nonzero(priors)
     draws = np.zeros((1 + _DRAWS_A_MEMBER * (count - 1), len(priors)), np.float32)
-    concentration = count * priors[priors > 0] / priors.sum()
+    # Many labels may call for weights that the prior would hardly ever draw.
+    concentration = (
+        count * priors[priors > 0] / priors.sum() / max(1, len(labels) / _ENOUGH_ROWS) ** 0.5
+    )
     draws[:, priors > 0] = np.random.default_rng(0).dirichlet(concentration, len(draws))
     mixes = torch.tensor(draws, device=scores.device)
     if not len(labels):

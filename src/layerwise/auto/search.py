@@ -12,7 +12,7 @@ from layerwise.learners.base import Ensemble, Learner, Member
 from layerwise.learners.task import Task
 from layerwise.training.run import Run
 
-_USUAL_SECONDS = 5.0  # Nominal. A learner that would take longer gets a sample of the labels.
+_USUAL_SECONDS = 3.0  # Nominal. A learner that would take longer gets a sample of the labels.
 _MOST_SECONDS = 60.0
 _LEAST_LABELS = 200
 _SHARE = 0.3  # Of the time that is left, for any learner but the last.

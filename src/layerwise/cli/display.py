@@ -34,7 +34,7 @@ def comparison_table(
     header = header if has_members else header[: 3 if depth is None else 4]
     rows = [row("layerwise", ours, depth, None)] + [
         row(
-            b.name + (f" (on {b.subsampled_to:,} labels)" if b.subsampled_to else ""),
+            b.name + (f" ({b.subsampled_to:,} labels)" if b.subsampled_to else ""),
             b.estimate,
             b.depth,
             b,

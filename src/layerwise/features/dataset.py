@@ -121,6 +121,9 @@ class Dataset:
             points = torch.cat([points, added])
         return Graph(distances, neighbours), torch.cat([sample, others]), points
 
+    def has_features(self, view: View) -> bool:
+        return _key(view) in self._features
+
     def width(self, view: View) -> int:
         return self._shape(view)[0]
 

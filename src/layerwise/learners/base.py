@@ -90,8 +90,11 @@ class Learner(ABC):
     def fit(self, task: Task, so_far: Ensemble | None, run: Run) -> list[Member]:
         """Usually one; none if it is unlikely to add to the ensemble so far."""
 
-    def view_cost(self, task: Task) -> float:
-        rows = min(len(task.labels), task.n_training + len(task.scored))
+    def view_cost(self, task: Task, rows: int = 0) -> float:
+        """For this many rows; by default those that it trains on or scores."""
+        if task.dataset.has_features(self.view):
+            return 0.0
+        rows = rows or min(len(task.labels), task.n_training + len(task.scored))
         return rows * (task.dataset.work(self.view) + 200 * task.spec.size) / PRODUCTS_A_SECOND
 
     def member(

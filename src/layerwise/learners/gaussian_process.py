@@ -106,7 +106,9 @@ class GaussianProcess(Learner):
             rows * (rows + len(task.scored) / fits) * (rows / 4 + 2 * width + task.n_outputs + 300)
         )
         learning = 3 * _STEPS * min(rows, _BATCH) ** 2 * (2 * width + task.n_outputs + 500)
-        return self.view_cost(task) + 0.01 + fits * (exact + learning) / PRODUCTS_A_SECOND
+        return (
+            self.view_cost(task) + 0.01 + ((fits + 3) * exact + fits * learning) / PRODUCTS_A_SECOND
+        )
 
     def fit(self, task: Task, so_far: Ensemble | None, run: Run) -> list[Member]:
         fits = [train for train, _ in task.folds] + [task.training()]

@@ -54,12 +54,13 @@ class KernelRidge(Learner):
 
     def _with_copies(self, task: Task, positions: Tensor, run: Run) -> Tensor:
         features = [task.features(self.view, positions, run)]
-        if self.augmentation and (names := self.augmentation.harmless(task, run)):
+        copies = int(_AUGMENTED_ROWS * sample_share(run)) // len(positions) - 1
+        if copies > 0 and self.augmentation and (names := self.augmentation.harmless(task, run)):
             view = task.dataset.module(self.view, run)
             of_rows = features_of(view, task.spec, task.dataset.work(self.view))
             features += [
                 task.apply(lambda x: of_rows(augment(x, names, task.spec)), task.labeled[positions])
-                for _ in range(1, int(_AUGMENTED_ROWS * sample_share(run)) // len(positions))
+                for _ in range(copies)
             ]
         return torch.cat(features)
 

@@ -22,6 +22,7 @@ from layerwise.stacking.plan import Plan
 from layerwise.training.run import Run
 
 _COPIES_OF_A_MAP = 3
+_USEFUL_STEPS = 150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +55,10 @@ class Network(Learner):
                 self.train(tuner, so_far)
                 tuner.finish()
             parts.append((task.positions(held), tuner.held_out))
+        # Under a short limit it may have had too few steps to deserve its usual weight.
+        merit = tuner.merit * min(1.0, tuner.objective.steps / _USEFUL_STEPS)
         member = Member(
-            dataclasses.replace(self, prior=self.prior * tuner.merit),
+            dataclasses.replace(self, prior=self.prior * merit),
             self.layers,
             network,
             task.held_out(parts),

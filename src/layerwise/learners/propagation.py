@@ -27,7 +27,7 @@ class Propagation(Learner):
     def cost(self, task: Task) -> float:
         nodes = min(len(task.source), 5000)  # A short time limit shrinks the sample to about this.
         work = nodes * (len(task.folds) + 1) * task.n_outputs * 3000
-        return 0.02 + (work + nodes * task.dataset.work(self.view)) / PRODUCTS_A_SECOND
+        return 0.02 + self.view_cost(task, nodes) + work / PRODUCTS_A_SECOND
 
     def fit(self, task: Task, so_far: Ensemble | None, run: Run) -> list[Member]:
         if len(task.dataset.sample(run)) * task.n_outputs > _MOST_VALUES:

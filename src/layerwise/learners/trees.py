@@ -57,7 +57,9 @@ class ExtraTrees(_Trees):
     def cost(self, task: Task) -> float:
         rows, tried = task.n_training, self.tried * task.dataset.width(self.view)
         visits = rows * math.log2(rows + 1) * (tried + 2 * task.n_outputs + 5)
-        return self.view_cost(task) + self.trees * (2e-4 + 2e-9 * visits * (1 + task.n_outputs / 8))
+        return self.view_cost(task) + self.trees * (
+            2e-4 + 1.5e-9 * visits * (1 + task.n_outputs / 30)
+        )
 
     def _is_log(self, task: Task) -> bool:
         return task.target.is_categorical
