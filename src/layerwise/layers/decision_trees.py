@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from layerwise.data.spec import Spec
 from layerwise.hardware import in_parallel, runs_compiled
 from layerwise.layers.base import Layer
+from layerwise.ops.cost import Atomic
 from layerwise.records import saved
 
 _COMPILED_ROWS = 200  # For fewer, loading Numba takes longer than it saves.
@@ -73,8 +74,10 @@ class DecisionTrees(Layer):
         return layer, module
 
 
-class Forest(nn.Module):
+class Forest(Atomic):
     """The leaves are numbered first, and both branches of a leaf lead back to it."""
+
+    operation = "trees"
 
     roots: Tensor
     features: Tensor

@@ -9,7 +9,7 @@ from torch.nn import functional
 from layerwise.data.ragged import stretched
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
-from layerwise.ops.cost import Costed
+from layerwise.ops.cost import Atomic, Costed
 from layerwise.records import saved
 
 _LEVELS = 6
@@ -35,7 +35,9 @@ class IntervalQuantiles(Layer):
         return module, Spec.of(len(module.kept))
 
 
-class _Quantiles(Costed):
+class _Quantiles(Costed, Atomic):
+    operation = "quantiles"
+
     waves: Tensor
     kept: Tensor
 

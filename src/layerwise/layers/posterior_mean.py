@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
+from layerwise.ops.cost import Atomic
 from layerwise.records import saved
 from layerwise.training.neighbours import squared_distances
 
@@ -49,8 +50,10 @@ def measured(values: Tensor, metric: Tensor) -> Tensor:
     return values * metric if metric.ndim == 1 or metric.shape[-2] == 1 else values @ metric
 
 
-class KernelExpansion(nn.Module):
+class KernelExpansion(Atomic):
     """`weights` has a row for each anchor, then for each feature, then the bias."""
+
+    operation = "kernel"
 
     metric: Tensor
     anchors: Tensor

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer
+from layerwise.ops.cost import Atomic
 from layerwise.records import saved
 from layerwise.training.neighbours import squared_distances
 
@@ -25,8 +26,10 @@ class Prototypes(Layer):
         return SoftNeighbours(anchors, scores, torch.ones(())), Spec.of(self.n_components)
 
 
-class SoftNeighbours(nn.Module):
+class SoftNeighbours(Atomic):
     """`spacing` is the usual squared distance between neighbours."""
+
+    operation = "prototypes"
 
     anchors: Tensor
     scores: Tensor

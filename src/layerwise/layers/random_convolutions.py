@@ -13,7 +13,7 @@ from layerwise.data.ragged import filled, lengths_of, padding, part_weights
 from layerwise.data.source import Source
 from layerwise.data.spec import Spec
 from layerwise.layers.base import UnsupervisedLayer
-from layerwise.ops.cost import Costed
+from layerwise.ops.cost import Atomic, Costed
 from layerwise.records import saved
 from layerwise.training.inference import apply
 from layerwise.training.run import Stage
@@ -48,8 +48,10 @@ class ThresholdedConvolutions(UnsupervisedLayer):
         module.standardise(apply(module.pooled, source, rows, spec))
 
 
-class PooledConvolutions(Costed):
+class PooledConvolutions(Costed, Atomic):
     """`kernels` is `(scales, kernels, channels, taps)`, and each gives `poolings` features."""
+
+    operation = "random convolutions"
 
     kernels: Tensor
     biases: Tensor

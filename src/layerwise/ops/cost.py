@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +17,12 @@ class Costed(nn.Module):
     """A module that states what one row costs, because its weights do not show that."""
 
     multiplications: int
+
+
+class Atomic(nn.Module):
+    """A module with nothing to train in or below it, which a flow graph shows as one operation."""
+
+    operation: ClassVar[str]
 
 
 def multiplications(module: nn.Module, spec: Spec) -> int:

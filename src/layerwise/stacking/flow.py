@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from layerwise.ops.cost import Atomic
 from layerwise.ops.whitening import Whitening
 
 # Operations that apply weights, if a weight is among their inputs.
@@ -93,6 +94,10 @@ def trace(
         for module in network.modules()
         if isinstance(module, Whitening)
     ]
+    for module in network.modules():
+        if isinstance(module, Atomic):
+            hooks.append(module.register_forward_pre_hook(tracer.looking_away))
+            hooks.append(module.register_forward_hook(tracer.looking_back))
     try:
         # cuDNN's recurrences have no gradient outside training.
         with torch.set_grad_enabled(loss is not None), torch.backends.cudnn.flags(enabled=False):
@@ -122,7 +127,7 @@ class _Tracer(TorchFunctionMode):
         super().__init__()
         self.measures, self.rows = measures, len(values)
         self.layer: int | None = None
-        self.module = network
+        self.module, self.is_watching = network, True
         self.nodes: list[Node] = []
         self.seen: dict[Any, int] = {}
         self.counted: set[int] = set()
@@ -141,6 +146,16 @@ class _Tracer(TorchFunctionMode):
     def leaving(self, *_: Any) -> None:
         self.module = nn.Identity()
 
+    def looking_away(self, *_: Any) -> None:
+        self.is_watching = False
+        torch.set_grad_enabled(False)
+
+    def looking_back(self, module: Any, inputs: Any, output: Tensor) -> None:
+        node = self.add(module.operation, self.sources(inputs), output, has_weights=True)
+        self.origins[id(output)] = _Origin(output, frozenset([node]))
+        self.is_watching = True
+        torch.set_grad_enabled(self.measures)
+
     def sources(self, *arguments: Any) -> frozenset[int]:
         """The latest nodes behind these: one that merely masks or reshapes is no second path."""
         nodes = frozenset().union(*(origin.nodes for origin in self._origins(arguments)))
@@ -151,7 +166,7 @@ class _Tracer(TorchFunctionMode):
     ) -> Any:
         result = function(*args, **(kwargs or {}))
         output = next(_tensors(result), None)
-        if output is None:
+        if output is None or not self.is_watching:
             return result
         name, given = function.__name__.strip("_"), (args, list((kwargs or {}).values()))
         nodes = self.sources(given)

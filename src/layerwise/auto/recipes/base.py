@@ -27,6 +27,7 @@ from layerwise.training.augment import named_augmentations
 from layerwise.training.budget import work_left
 from layerwise.training.run import Run
 
+_CROSS_VALIDATED_LABELS = 1000  # So many are, however short the time.
 _GRAPH_LABELS = 4000  # With more, the graph has little to add.
 
 
@@ -139,7 +140,12 @@ class Recipe(ABC):
             target = task.target.regularised(task.labels)
             offset = task.offset.new_tensor(target.offset())
             task = dataclasses.replace(task, target=target, offset=offset)
-        if others or not isinstance(first, Network) or first.folds > 1:
+        is_alone = not others and isinstance(first, Network) and first.folds <= 1
+        # Under a short limit, there may be no time to score every label.
+        is_hurried = self.run.timed and len(task.labels) > _CROSS_VALIDATED_LABELS
+        if is_hurried:
+            is_hurried = max(own.view_cost(task) for own in learners) > self.run.seconds_left / 8
+        if not (is_alone or is_hurried):
             return task
         most = 0.05 if self.settings.margin else 1.0  # With a margin, the classes are small.
         return task.resplit(
