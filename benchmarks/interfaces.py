@@ -291,15 +291,12 @@ def time_limit(protocol: Protocol) -> None:
         "MNIST, 100 labels": (digits.X, np.where(np.arange(60_000) < 100, digits.y, np.nan), []),
         "3,000 series": (series, series[:, -1, 0] > 0, []),
     }
-    header("`train --time-limit`", "5", "20")
+    header("`train --time-limit 5`", "Time")
     with tempfile.TemporaryDirectory() as name:
         for title, (rows, y, options) in cases.items():
             np.savez(f"{name}/d.npz", X=rows, y=y)
             words = [sys.executable, "-c", _TIMED_TRAIN, "train", "d.npz", "--no-cache", *options]
-            outputs = (
-                subprocess.run(
-                    [*words, "--time-limit", limit], cwd=name, capture_output=True, check=True
-                ).stdout
-                for limit in ("5", "20")
+            done = subprocess.run(
+                [*words, "--time-limit", "5"], cwd=name, capture_output=True, check=True
             )
-            row(title, *(seconds(float(output.split()[-1])) for output in outputs))
+            row(title, seconds(float(done.stdout.split()[-1])))

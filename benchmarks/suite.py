@@ -55,8 +55,10 @@ def _labelled(kind: str, data: Dataset, is_few: bool, seed: int) -> np.ndarray:
     return random.permutation(np.concatenate(picks))
 
 
-def _draws(kind: str, is_few: bool, seeds: tuple[int, ...]) -> Iterator[tuple[str, Draw]]:
-    for entry in pd.read_csv(folder(f"suite-{kind}") / "sets.tsv", sep="\t").itertuples():
+def _draws(
+    kind: str, is_few: bool, seeds: tuple[int, ...], step: int
+) -> Iterator[tuple[str, Draw]]:
+    for entry in pd.read_csv(folder(f"suite-{kind}") / "sets.tsv", sep="\t")[::step].itertuples():
         data = _load(kind, entry.name, entry.task == "regress")
         metric = "accuracy" if kind in ("tables", "series") else "balanced_accuracy"
         if kind == "tables" and (data.regression or len(set(data.y)) == 2):
@@ -87,11 +89,14 @@ def _result(fit: Fit, draw: Draw) -> dict[str, float]:
     return {"score": 100 * max(score, 0), "time": time}
 
 
-def _contest(kind: str, is_few: bool, seeds: tuple[int, ...], fits: dict[str, Fit]) -> None:
-    """The first of the fits is ours. Each has run once before it is timed, to compile itself."""
-    draws = list(_draws(kind, is_few, seeds))
-    for fit in fits.values() if len(fits) > 1 else ():
-        _result(fit, min((draw for _, draw in draws), key=lambda draw: np.size(draw.data.X)))
+def _contest(
+    kind: str, is_few: bool, seeds: tuple[int, ...], fits: dict[str, Fit], step: int = 1
+) -> None:
+    """The first of the fits is ours. Any that must compile runs once before it is timed."""
+    draws = list(_draws(kind, is_few, seeds, step))
+    for fit in (fit for name, fit in fits.items() if name not in rivals.TABLE_NETWORKS):
+        if len(fits) > 1:
+            _result(fit, min((draw for _, draw in draws), key=lambda draw: np.size(draw.data.X)))
     results = pd.DataFrame(
         {"set": name, "model": model, **_result(fit, draw)}
         for name, draw in draws
@@ -119,8 +124,8 @@ def tables(protocol: Protocol) -> None:
 
 
 def table_networks(protocol: Protocol) -> None:
-    """RealMLP and TabM on the 24 tables, with 1,000 labels."""
-    _contest("tables", False, protocol.seeds[:1], rivals.TABLE_NETWORKS)
+    """RealMLP and TabM, which are slow, on every fourth table with 1,000 labels."""
+    _contest("tables", False, protocol.seeds[:1], {"layerwise": _ours, **rivals.TABLE_NETWORKS}, 4)
 
 
 def series(protocol: Protocol) -> None:

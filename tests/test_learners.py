@@ -194,20 +194,25 @@ def test_the_process_finds_the_columns_that_matter():
     assert model.members_.weight[model.members_.learner.str.contains("Gaussian")].sum() > 0.7
 
 
-def test_a_skewed_target_gets_no_impossible_answer_and_a_wild_row_no_wild_one():
-    random = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 2])  # In the second, one label is most of the variance.
+def test_a_skewed_target_gets_no_impossible_answer_and_a_wild_row_no_wild_one(seed):
+    random = np.random.default_rng(seed)
     X = random.normal(size=(1100, 3))
     y = np.exp(X @ [1.0, 0.7, 0.0] + random.normal(0, 0.05, 1100))
     model = lw.Regressor(random_state=0).fit(X[:100], y[:100])
     answers = model.predict(np.vstack([X, 1e9 * X[:50]]))
     assert 0 < answers.min() < answers.max() < 1.3 * y[:100].max()
-    assert np.median(np.abs(answers[100:1100] / y[100:] - 1)) < 0.1
+    assert model.score(X[100:], y[100:]) > 0.8
+    assert seed or np.median(np.abs(answers[100:1100] / y[100:] - 1)) < 0.1
 
 
-def test_a_saved_table_model_holds_no_row(tmp_path):
-    X, y = make_blobs(150, 4, cluster_std=4, random_state=0)
-    model = lw.Classifier(random_state=0).fit(X, partly(y, 60))
-    outcome = model._fit(X, partly(y, 60))
+@pytest.mark.filterwarnings("ignore:Labelled and unlabelled")
+@pytest.mark.parametrize("copies", [1, 3])
+def test_no_anchor_is_a_training_row(copies):
+    X, y = (
+        part.repeat(copies, 0)[:150] for part in make_blobs(150, 4, cluster_std=4, random_state=0)
+    )
+    outcome = lw.Classifier(random_state=0)._fit(X, partly(y, 60))
     checked = 0
     for member in outcome.ensemble.members:
         for place, module in enumerate(member.network):
@@ -240,7 +245,7 @@ def test_members_say_what_was_tried(customers):
     members = lw.Classifier(random_state=0).fit(customers, partly(y, 60)).members_
     assert members.learner.is_unique
     assert members.weight.sum() == pytest.approx(1)
-    assert members.score.between(0.6, 1).all()
+    assert members.score[members.weight > 0].between(0.8, 1).all()
     assert (members.seconds > 0).all()
     assert members.held_out.eq(60).all()
     assert members.uses_unlabeled.sum() == 1
@@ -295,3 +300,20 @@ def test_compare_tells_no_network_of_the_labels_that_it_hides(monkeypatch):
     assert len(seen) == 2
     for task in seen:
         torch.testing.assert_close(task.offset.exp(), task.labels.bincount() / 7)
+
+
+def test_noise_does_not_look_learnable_when_a_class_is_rare():
+    random, y = np.random.default_rng(0), np.arange(100) < 10
+    models = (lw.Classifier(random_state=0).fit(random.normal(size=(100, 5)), y) for _ in range(30))
+    assert np.mean([model.estimate_.score for model in models]) < 0.55
+
+
+def test_two_numbers_are_enough_to_fit():
+    X = np.random.default_rng(0).normal(size=(2, 3))
+    assert set(lw.Regressor(random_state=0).fit(X, [0, 1.5]).members_.status) == {"fitted"}
+
+
+def test_a_setting_of_the_network_brings_one_in():
+    X, y = make_blobs(60, random_state=0)
+    assert lw.Classifier(random_state=0).fit(X, y).history_.empty
+    assert lw.Classifier(learning_rate=0.003).fit(X, y).history_.learning_rate.max() <= 0.003

@@ -137,3 +137,17 @@ def test_a_cache_that_cannot_be_written_costs_nothing(cli, customers, monkeypatc
     monkeypatch.setenv("LAYERWISE_CACHE", "file")
     customers.to_csv("t.csv", index=False)
     assert not cli("train", "t.csv", "--target", "churn")[0]
+
+
+def test_runs_with_no_seed_never_mix_their_entries(cli, digits, cache_folder):
+    y = np.where(np.arange(300) < 60, digits[1][:300] % 2, np.nan)
+    np.savez("d.npz", X=digits[0][:300].reshape(300, 64, 1), y=y)
+    for _ in range(2):
+        cli("train", "d.npz")
+        assert lw.load("model.safetensors").members_.score.min() > 0.65
+        for path in cache_folder.iterdir():
+            if b'.kernels"' in path.read_bytes()[:4000].replace(b"\\", b""):
+                path.unlink()
+                break
+        else:
+            pytest.fail("The convolutions were not cached.")

@@ -14,7 +14,12 @@ import soundfile
 
 import layerwise as lw
 from layerwise.layers.bins import Bins
+from layerwise.layers.interval_quantiles import IntervalQuantiles
 from layerwise.layers.mlp_ensemble import MLPEnsemble
+from layerwise.layers.multiscale_convolutions import MultiscaleConvolutions
+from layerwise.layers.principal_components import PrincipalComponents
+from layerwise.layers.random_convolutions import RandomConvolutions
+from layerwise.layers.random_fourier_features import RandomFourierFeatures
 from layerwise.storage import FORMAT_VERSION
 
 
@@ -49,6 +54,8 @@ MODELS = {
     "table": [
         lw.Classifier(epochs=1, layers="linear"),
         lw.Regressor([Bins(4), MLPEnsemble(4, 2, 3)], epochs=1),
+        lw.Classifier(random_state=0),
+        lw.Regressor(random_state=0),
         lw.Autoencoder(3, epochs=1),
         lw.RBM(3, epochs=1),
         lw.SparseCoding(3, epochs=1),
@@ -63,7 +70,16 @@ MODELS = {
         lw.ConvAutoencoder(2, epochs=1),
     ],
     "volume": [lw.Regressor([lw.Conv(2), lw.Pool()], kind="volume", epochs=1)],
-    "series": [lw.RNN(2, epochs=1), lw.LSTM(2, bidirectional=True, epochs=1), lw.GRU(2, epochs=1)],
+    "series": [
+        lw.RNN(2, epochs=1),
+        lw.LSTM(2, bidirectional=True, epochs=1),
+        lw.GRU(2, epochs=1),
+        lw.Classifier([RandomConvolutions(24, parts=2)], epochs=1, augment=False),
+        lw.Regressor(
+            [MultiscaleConvolutions(24), PrincipalComponents(4), RandomFourierFeatures(8)], epochs=1
+        ),
+        lw.Stack([IntervalQuantiles(8)]),
+    ],
     "audio": [lw.Classifier([lw.Conv(2)], epochs=1, augment=False)],
     "text": [lw.Word2Vec(3), lw.Stack([lw.Word2Vec(3)]), lw.Seq2Seq(n_components=3, epochs=1)],
 }
@@ -78,6 +94,8 @@ if __name__ == "__main__":
             for model in models:
                 y = given["text"] if isinstance(model, lw.Seq2Seq) else np.arange(24) % 4
                 name = f"{kind}-{type(model).__name__}"
+                if getattr(model, "_is_ensemble", False):
+                    name, y = f"{name}-auto", np.where(np.arange(24) < 14, y, None)
                 if name not in expected:
                     model.fit(given[kind], y).save(folder / f"{name}.safetensors")
                     expected[name] = outputs(model, given[kind])

@@ -1,7 +1,6 @@
 """Trying a recipe's learners in turn, cheapest first."""
 
 import dataclasses
-import math
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -71,7 +70,9 @@ def best(
 def _affordable(learner: Learner, task: Task, seconds: float) -> Task:
     """With fewer labels to train on, for as long as that is needed and helps."""
     while (cost := learner.cost(task)) > seconds and task.n_training > _LEAST_LABELS:
-        fewer = dataclasses.replace(task, most_labels=math.ceil(0.7 * task.n_training))
+        fewer = dataclasses.replace(
+            task, most_labels=max(_LEAST_LABELS, int(0.7 * task.n_training))
+        )
         if learner.cost(fewer) > 0.95 * cost:
             break
         task = fewer

@@ -148,9 +148,10 @@ class _Contest:
         for baseline in try_baselines(dataclasses.replace(both, split=split), self.metric):
             figures = baseline.depth, baseline.estimate.score, baseline.seconds
             yield _row(baseline.name, count, *figures)
-        # Its layers may have been learned for an earlier draw, and their time still counts.
-        outcome, pretrained = self._fit(PRETRAINED, chosen, repeat, settings, self.dataset.seconds)
-        network = outcome.ensemble.members[-1]
+        # Layers may have been learned for an earlier draw, and their time still counts.
+        spent, alone = self.dataset.seconds, dataclasses.replace(settings, network_alone=True)
+        outcome, pretrained = self._fit(PRETRAINED, chosen, repeat, alone, spent)
+        network = max(outcome.ensemble.members, key=lambda member: len(member.augmentations))
         augmentations = list(network.augmentations) or False
         layers = network.layers if Plan.of(settings.layers).bottom else settings.layers
         plain = dataclasses.replace(
@@ -159,6 +160,8 @@ class _Contest:
         if self.whole.spec.kind != "features":  # Nothing of its own lies under a frozen model.
             yield self._fit(SCRATCH, chosen, repeat, plain)[1]
         yield pretrained
+        if settings.is_automatic:
+            yield self._fit("auto", chosen, repeat, settings, self.dataset.seconds)[1]
 
     def of_depths(self, depths: list[int], count: int, repeat: int) -> Iterator[dict[str, Any]]:
         chosen, usual = self._drawn(count, repeat), self.model._settings()

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import joblib
@@ -246,7 +247,8 @@ class Supervised(Layered):
             raise InputError(
                 "class_weight and margin are for classifiers; a Regressor has no classes."
             )
-        return Settings(**{f.name: getattr(self, f.name) for f in dataclasses.fields(Settings)})
+        names = {field.name for field in dataclasses.fields(Settings)} & set(vars(self))
+        return Settings(**{name: getattr(self, name) for name in names})
 
     def _prepare(
         self,
@@ -287,7 +289,10 @@ class Supervised(Layered):
         reader, limit = self.__dict__.pop("_warm", (None, 0))
         if not self.warm_start:
             return RowReader(config, cache=cache)
-        key = joblib.hash([self.layers, self.kind, self.types, self.size, self.window, self.device])
+        seed = self.random_state if isinstance(self.random_state, Integral) else None
+        key = joblib.hash(
+            [self.layers, self.kind, self.types, self.size, self.window, self.device, seed]
+        )
         if reader is None or reader.key != key or (self.time_limit or math.inf) > limit:
             reader, limit = RowReader(config, key, cache), self.time_limit or math.inf
         self._warm = reader, limit

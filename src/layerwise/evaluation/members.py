@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,6 @@ from layerwise.evaluation.estimate import Estimate, estimate_from
 from layerwise.evaluation.metrics import Predictions
 from layerwise.learners.base import Ensemble, Member
 from layerwise.targets.base import Target
-from layerwise.targets.classification import ClassificationTarget
 
 MEMBER_COLUMNS = [
     "learner", "score", "weight", "seconds", "status", "depth", "uses_unlabeled", "labels",
@@ -50,12 +48,6 @@ class Outcome:
         outputs, labels = (scores + task.offset).numpy(force=True), task.labels.numpy(force=True)
         known = ~np.isnan(outputs[:, 0])
         outputs, rows = outputs[known], np.flatnonzero(task.split.scored)[known]
-        if self.prior_power and task.split.n_folds > 1:
-            # A decision that divides by the prior must not count the held-out label in it.
-            counts = np.bincount(labels)[labels[rows]]
-            counts = counts + cast(ClassificationTarget, task.target).pseudo_count
-            own_share = np.log(counts / (counts - 1).clip(1))
-            outputs[np.arange(len(rows)), labels[rows]] += self.prior_power * own_share
         return predictions(task.target, labels[rows], outputs, self.prior_power), rows
 
     def estimate(self, member: Member | None = None, has_interval: bool = True) -> Estimate:

@@ -41,7 +41,8 @@ def _against_shallow(ours: Estimate, trivial: Baseline, shallow: list[Baseline],
     if not _clearly_above(ours, trivial.estimate, sign):
         return _against_guessing(ours, trivial, best, sign)
     if rival := _best([b for b in shallow if not _clearly_above(ours, b.estimate, sign)], sign):
-        return f"A shallow model is as good here: these labels cannot tell ours from {rival.name}."
+        both = "the network from" if rival.weight is None else "the blend from its member"
+        return f"A shallow model is as good here: these labels cannot tell {both} {rival.name}."
     beaten = " and ".join(b.name for b in shallow if b.subsampled_to is None)
     untested = " and ".join(b.name for b in shallow if b.subsampled_to is not None)
     if not untested:

@@ -1,7 +1,7 @@
 """The rows of a fit, and all that is computed from them without a label."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, cast
 
@@ -64,7 +64,10 @@ class Dataset:
             self.seconds += run.now() - start
             return dict(module[known:].state_dict())
 
-        module[known:].load_state_dict(self._cached(f"{_key(view)} from {known}", learn, run))
+        below = module[:known].state_dict().values()
+        module[known:].load_state_dict(
+            self._cached(f"{_key(view)} from {known}", learn, run, below)
+        )
         for end in range(known + 1, len(view) + 1):
             self._modules[_key(view[:end])] = nn.Sequential(*list(module)[:end]).eval()
         return self._modules[_key(view)]
@@ -103,14 +106,16 @@ class Dataset:
     def graph(self, view: View, rows: Tensor, run: Run) -> tuple[Graph, Tensor, Tensor]:
         """The graph of the sample and these rows; its nodes as rows, and as points."""
         sample = self.sample(run)
-        self.module(view, run)
+        given = sample, *self.module(view, run).state_dict().values()
 
         def search() -> tuple[Tensor, ...]:
             points = self._compute(view, sample, run)
             return points, *nearest(points, NEIGHBOURS)
 
-        name = f"graph of {_key(view)} over {len(sample)}"
-        points, distances, neighbours = (t.to(run.device) for t in self._cached(name, search, run))
+        name = f"graph of {_key(view)}"
+        points, distances, neighbours = (
+            t.to(run.device) for t in self._cached(name, search, run, given)
+        )
         if _key(view) not in self._features:
             places = rows.new_full((len(self.source),), -1)
             self._features[_key(view)] = places.index_copy(0, sample, run.rows(len(sample))), points
@@ -156,10 +161,13 @@ class Dataset:
         function = features_of(self.module(view, run), self.spec, self.work(view))
         return apply(function, self.source, rows, self.spec)
 
-    def _cached(self, name: str, compute: Callable[[], Any], run: Run) -> Any:
+    def _cached(
+        self, name: str, compute: Callable[[], Any], run: Run, given: Iterable[Tensor] = ()
+    ) -> Any:
+        """`given` is what it is computed from, beside the rows. Runs with no seed share entries."""
         if name not in self._results:
-            cache, settings = self.cache, (run.first_seed * run.is_seeded, run.time_limit)
-            key = repr((self._digest, name, settings)) if cache else ""
+            cache, settings = self.cache, (run.is_seeded and run.first_seed, run.time_limit)
+            key = repr((self._rows_digest, _digest(given), name, settings)) if cache else ""
             # As a reading, a hit or a miss is the same on every rank and in a resumed fit.
             found = run.reading(lambda: cache.get(key)) if cache else None
             if found is None:
@@ -171,11 +179,16 @@ class Dataset:
         return self._results[name]
 
     @cached_property
-    def _digest(self) -> str:
-        digest = hashlib.sha256(repr((self.spec, self.spec.words)).encode())
-        for chunk in self.source.chunks(torch.arange(len(self.source)), chunk_rows(self.spec)):
-            digest.update(chunk.contiguous().numpy().data)
-        return digest.hexdigest()
+    def _rows_digest(self) -> str:
+        chunks = self.source.chunks(torch.arange(len(self.source)), chunk_rows(self.spec))
+        return _digest(chunks, repr((self.spec, self.spec.words)))
+
+
+def _digest(tensors: Iterable[Tensor], start: str = "") -> str:
+    digest = hashlib.sha256(start.encode())
+    for tensor in tensors:
+        digest.update(tensor.numpy(force=True).tobytes())
+    return digest.hexdigest()
 
 
 def _key(view: View) -> str:

@@ -35,8 +35,8 @@ from layerwise.training.run import Run
 
 _SHOWN_CLASSES = 26
 _MAPPED_ROWS, _SEARCHED_ROWS, _CHECKED_VALUES = 600, 400, 2**23
-_CHECKED_ROWS = 20_000
-_SUSPECTS_SECONDS, _MAP_SECONDS = 1.2, 1.5  # That must be left, with those for drawing the page.
+_CHECKED_ROWS, _CHECKED_A_SECOND = 20_000, 250
+_DRAWING_SECONDS, _MAP_SECONDS = 0.5, 0.7
 _CLEAR_LOGITS, _CLEAR_ERRORS = 1.0, 4.0  # The suspicion from which a class, or a number, is shown.
 
 
@@ -52,9 +52,9 @@ def of_supervised(
         found |= _drawing(on_labels(model.network_, task))
         if viewer is not None:
             found["examples"] = {"The worst mistakes": _mistakes(outcome, target, viewer)}
-            if time.perf_counter() + _SUSPECTS_SECONDS < deadline:
+            if (spare := deadline - time.perf_counter() - _DRAWING_SECONDS) > 0:
                 found["examples"]["Labels that may be wrong"] = _suspects(
-                    model, outcome, viewer, run
+                    model, outcome, viewer, run, spare
                 )
             found["residuals"] = None if task.target.is_categorical else held_out[:2]
             found |= _looks(model, task.source, run, deadline, task)
@@ -125,10 +125,12 @@ def _mistakes(outcome: Outcome, target: Any, viewer: Viewer) -> list[Example]:
     )
 
 
-def _suspects(model: Supervised, outcome: Outcome, viewer: Viewer, run: Run) -> list[Example]:
+def _suspects(
+    model: Supervised, outcome: Outcome, viewer: Viewer, run: Run, seconds: float
+) -> list[Example]:
     task = outcome.ensemble.task
     most = max(200, _CHECKED_VALUES // task.spec.size // (30 if task.spec.words else 1))
-    most = min(most, _CHECKED_ROWS)
+    most = int(min(most, _CHECKED_ROWS, max(50, seconds * _CHECKED_A_SECOND)))
     if len(task.labels) <= most:
         found = model._suspects(task, run, outcome.ensemble).head(viewer.room)
     else:
@@ -172,7 +174,7 @@ def _looks(
             else target.decode(labels)
         )
         found["colours"] = pd.Series(colours).reindex(range(len(rows)))
-    if len(rows) >= 10 and time.perf_counter() + _MAP_SECONDS < deadline:
+    if len(rows) >= 10 and time.perf_counter() + _MAP_SECONDS + _DRAWING_SECONDS < deadline:
         points = apply(
             projection(model._up_to(), source.subset(rows), spec, run.device, 0.2),
             source,

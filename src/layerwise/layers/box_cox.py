@@ -32,7 +32,7 @@ class BoxCox(nn.Module):
     @classmethod
     def fitted(cls, numbers: Tensor, zero: float) -> "BoxCox":
         """By maximum likelihood. Numbers that reach `zero` are first moved above it."""
-        least, spread = numbers.min(), numbers.std(correction=0) + 1e-6
+        least, spread = numbers.min(), numbers.std(correction=0).clamp(min=0.01)
         # From a far origin every power is nearly linear, and float32 would lose the differences.
         origin = (
             (least - 20 * spread).clamp(min=zero) if least > zero + 1e-5 else least - spread / 20

@@ -34,12 +34,13 @@ def calibration(scores: Tensor, task: Task, start: float = 1.0) -> tuple[float, 
     rows = telling(task)
     if not len(rows := rows[~scores[rows, 0].isnan()]):
         return start, 0.0
-    logs = torch.linspace(-3, 3, 61, device=scores.device)
-    factors, labels = start * logs.exp(), task.labels[task.scored[rows]]
-    totals = losses_of(factors[:, None, None], scores[None, rows], labels, task).sum(1)
-    fits = task.target.negative_log_likelihood(totals, len(rows))
-    best = (fits + logs.square()).argmin()
-    return float(factors[best]), float(fits[best])
+    logs, labels = torch.arange(-30, 31, device=rows.device) / 10, task.labels[task.scored[rows]]
+    factors, typical = start * logs.exp(), task.target.is_typical(labels)
+    losses = losses_of(factors[:, None, None], scores[None, rows], labels, task)
+    likelihood = task.target.negative_log_likelihood
+    fits = likelihood((losses * typical).sum(1), typical.sum().clamp(min=1))
+    best = (fits + logs.square() + task.target.rescaling_cost * (logs != 0)).argmin()
+    return float(factors[best]), float(likelihood(losses[best].sum(), len(rows)))
 
 
 def calibrated_loss(scores: Tensor, task: Task) -> float:

@@ -1,6 +1,7 @@
 """Spending a fit's budget on fine-tuning, a share at a time."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,18 +10,31 @@ from torch import Tensor, nn
 
 from layerwise.data.splits import Split
 from layerwise.learners.calibration import calibrated_loss
-from layerwise.learners.objectives import CosineMargin, LabelLoss, train_while_it_helps
+from layerwise.learners.objectives import CosineMargin, LabelLoss
 from layerwise.learners.settings import Settings, batch_size_for, rate_for
 from layerwise.learners.task import Task
-from layerwise.training.budget import affordable_rows, usual_epochs
+from layerwise.training.budget import affordable_rows
+from layerwise.training.early_stopping import train_while_it_helps
 from layerwise.training.inference import chunk_rows
 from layerwise.training.loop import train
 from layerwise.training.objective import Objective
 from layerwise.training.optimizer import Schedule
 from layerwise.training.run import Run
 
+_TIMED_EPOCHS, _TIMED_AUGMENTED_EPOCHS = 50, 300
 _SCORED_ROWS = 1000  # Without a hold-out, about this many rows are scored after training.
 _STOPPING_LABELS = 50  # A smaller hold-out is too noisy to stop by.
+
+
+@dataclasses.dataclass(frozen=True)
+class Regimen:
+    """How networks are fine-tuned on a kind of data."""
+
+    smoothing: float = 0.1  # Of the labels.
+    stops_early: bool = False
+    least_steps: int = 300
+    most_epochs: int = 50
+    most_pseudo_labelled_epochs: int = 50
 
 
 class FineTuner:
@@ -31,19 +45,20 @@ class FineTuner:
         network: nn.Sequential,
         task: Task,
         settings: Settings,
+        regimen: Regimen,
         augmentations: list[str],
         run: Run,
         whole: Task,
         held: np.ndarray,
     ) -> None:
         self.network, self.task, self.settings, self.run = network, task, settings, run
-        self.augmentations, self.whole = augmentations, whole
+        self.regimen, self.augmentations, self.whole = regimen, augmentations, whole
         split = Split(np.zeros(held.sum(), int), whole.split.related.take(held))
         self.held = dataclasses.replace(whole.keeping(held), split=split)
         self.objective = (
             CosineMargin(network, task, augmentations, settings.margin)
             if settings.margin
-            else LabelLoss(network, task, augmentations, smoothing=0.1 * bool(task.spec.space))
+            else LabelLoss(network, task, augmentations, regimen.smoothing)
         )
         self.affordable_rows = affordable_rows(network, task.spec, run)
         self.pseudo_labels: tuple[Tensor, Tensor] | None = None  # Unlabelled rows, and theirs.
@@ -92,11 +107,10 @@ class FineTuner:
 
     def _train(self, share: float, name: str, stretch: float = 1.0) -> None:
         objective, rows = self.other() if self.other else (self.objective, self._rows())
-        source, spec, run, held = self.task.source, self.task.spec, self.run, self.held
+        source, run, held = self.task.source, self.run, self.held
         schedule = self._schedule(len(rows), share * stretch)
         time_share, self._unspent = share / self._unspent, self._unspent - share
-        overfits = not spec.space or spec.words
-        has_own_length = not overfits or self.settings.epochs or self.pseudo_labels
+        has_own_length = not self.regimen.stops_early or self.settings.epochs or self.pseudo_labels
         if has_own_length or self._is_scored or len(held.labeled) < _STOPPING_LABELS:
             with run.stage(name, share=time_share, reserve=self._reserve) as stage:
                 train(objective, source, rows, schedule, stage)
@@ -125,12 +139,16 @@ class FineTuner:
         # A fixed number of epochs over few rows must still make enough steps.
         usual = 16 if settings.epochs and rows <= 400 else batch_size_for(rows, 128)
         batch_size = settings.batch_size or usual
-        affordable = None if self.run.timed else self.affordable_rows
-        extras = bool(self.augmentations), bool(self.pseudo_labels)
-        epochs = settings.epochs or usual_epochs(
-            self.task.spec, rows, batch_size, affordable, *extras
-        )
+        epochs = settings.epochs or self._epochs(rows, batch_size)
         return settings.schedule(share * epochs, batch_size, rate_for(self.network), 0.05)
+
+    def _epochs(self, rows: int, batch_size: int) -> float:
+        regimen, affordable = self.regimen, self.affordable_rows / rows
+        least = regimen.least_steps / math.ceil(rows / batch_size)
+        if self.run.timed:  # The clock ends a schedule that is too long.
+            return max(least, _TIMED_AUGMENTED_EPOCHS if self.augmentations else _TIMED_EPOCHS)
+        most = regimen.most_pseudo_labelled_epochs if self.pseudo_labels else regimen.most_epochs
+        return max(min(least, 3 * affordable), min(most, affordable))
 
     def _seconds_to_score(self, count: int) -> float:
         if not self.run.timed:

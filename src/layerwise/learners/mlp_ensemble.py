@@ -19,10 +19,10 @@ from layerwise.layers.base import build
 from layerwise.layers.mlp_ensemble import MemberLinear, MLPEnsemble, MLPEnsembleModule
 from layerwise.learners.base import Ensemble, Learner, Member
 from layerwise.learners.calibration import calibrated_loss
-from layerwise.learners.objectives import train_while_it_helps
 from layerwise.learners.settings import Settings, batch_size_for
 from layerwise.learners.task import Task
 from layerwise.training.budget import affordable_rows
+from layerwise.training.early_stopping import train_while_it_helps
 from layerwise.training.inference import outputs_of
 from layerwise.training.loop import train
 from layerwise.training.objective import Objective

@@ -13,7 +13,7 @@ from layerwise.errors import listing
 from layerwise.layers.base import Layer
 from layerwise.learners.augmentation_selection import AugmentationSelection
 from layerwise.learners.base import Ensemble, Learner, Member
-from layerwise.learners.fine_tuning import FineTuner
+from layerwise.learners.fine_tuning import FineTuner, Regimen
 from layerwise.learners.settings import Settings
 from layerwise.learners.task import Task
 from layerwise.limits import check_memory
@@ -33,6 +33,7 @@ class Network(Learner):
     pretrained: int  # How many of them, from the bottom, learn without labels or are copied.
     plan: Plan
     settings: Settings
+    regimen: Regimen
     augmentation: AugmentationSelection
     folds: int = 1  # With 0 it spares no label; with more, it is trained once for each.
 
@@ -50,7 +51,9 @@ class Network(Learner):
                     ~held | held.all()
                 )  # Rows that are all alike cannot be split.
                 augmentations = self.augmentation.harmless(training, run)
-                tuner = FineTuner(network, training, self.settings, augmentations, run, task, held)
+                tuner = FineTuner(
+                    network, training, self.settings, self.regimen, augmentations, run, task, held
+                )
                 tuner.tops_up &= left == 1
                 self.train(tuner, so_far)
                 tuner.finish()

@@ -13,6 +13,7 @@ from layerwise.learners.base import PRODUCTS_A_SECOND, Ensemble, Learner, Member
 from layerwise.learners.calibration import accuracy_of
 from layerwise.learners.task import Task
 from layerwise.training.budget import sample_share
+from layerwise.training.neighbours import identities
 from layerwise.training.run import Run
 
 _ANCHORS = 4000
@@ -36,8 +37,8 @@ class Propagation(Learner):
         fits = [train for train, _ in task.folds] + [task.training()]
         scores = propagate(graph, rows, task, fits, self.leak)
         seeds = run.rows(len(rows), max(300, int(_ANCHORS * sample_share(run))))
-        triples = torch.cat([seeds[:, None], graph.neighbours[seeds, :2]], 1)
-        triples = triples.sort(1).values.unique(dim=0)
+        if not len(triples := _triples(seeds, graph, points)):
+            return []
         anchors, spacing = points[triples].mean(1), graph.distances[:, 0].mean() + 1e-9
         modules = [SoftNeighbours(anchors, own[triples].mean(1), spacing) for own in scores]
         parts = [
@@ -58,6 +59,15 @@ class Propagation(Learner):
                 member, learner=dataclasses.replace(self, prior=self.prior * merit)
             )
         return [dataclasses.replace(member, pool=scores[-1][places_of(task.pool(run), rows)])]
+
+
+def _triples(seeds: Tensor, graph: Graph, points: Tensor) -> Tensor:
+    """Each seed with its two nearest other points. A mean of copies would be a training row."""
+    nodes = torch.cat([seeds[:, None], graph.neighbours[seeds]], 1)
+    own = identities(points)[nodes]
+    is_new = ~(own[:, :, None] == own[:, None]).tril(-1).any(2)
+    is_taken = is_new & (is_new.cumsum(1) <= 3) & (is_new.sum(1, keepdim=True) >= 3)
+    return nodes[is_taken].view(-1, 3).sort(1).values.unique(dim=0)
 
 
 def _cut(graph: Graph, classes: Tensor) -> float:

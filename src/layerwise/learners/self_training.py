@@ -82,13 +82,13 @@ def _propagate_again(tuner: FineTuner, view: View, pool: Tensor) -> Tensor:
     return propagate(graph, rows, task, [task.training()], _TUNED_LEAK)[0][places_of(pool, rows)]
 
 
-def _learn_beside(tuner: FineTuner, pool: Tensor, partner: Ensemble) -> None:
+def _learn_beside(tuner: FineTuner, pool: Tensor, so_far: Ensemble) -> None:
     """Learn the labels, then the pool as the network and the ensemble so far together see it."""
     tuner.tops_up = False
     # So few labels cost little to learn to the end, and only then does a score mean much.
     tuner.spend(_ROUNDS[0][0], "fine-tune", stretch=3.0)
     tuner.score()
-    accuracy, theirs = partner.accuracy, partner.pool_scores(tuner.run)
+    accuracy, theirs = so_far.accuracy, so_far.pool_scores(tuner.run)
     for share, kept in _ROUNDS[1:]:
         own = _own_scores(tuner, pool)
         tuner.self_train(

@@ -23,6 +23,7 @@ class Settings:
     learning_rate: float | None = None
     optimizer: str = "auto"
     margin: float = 0.0
+    network_alone: bool = False  # For `compare`, which studies the network.
 
     def __post_init__(self) -> None:
         check_choice("pretrain", self.pretrain, ("auto", True, False))
@@ -40,7 +41,14 @@ class Settings:
     @property
     def is_automatic(self) -> bool:
         """Whether `auto` may try all its learners, and has not been asked for a network."""
-        return bool(self.layers == "auto" and self.pretrain and not self.epochs and not self.margin)
+        is_network = self.network_alone or not self.pretrain or self.epochs or self.margin
+        return self.layers == "auto" and not is_network
+
+    @property
+    def mentions_network(self) -> bool:
+        """Whether the user has set something that would do nothing unless one is tried."""
+        has_list = isinstance(self.augment, list | tuple) and self.augment
+        return bool(has_list or self.batch_size or self.learning_rate or self.optimizer != "auto")
 
     def schedule(
         self, epochs: float, batch_size: int, adamw_rate: float, weight_decay: float

@@ -1,4 +1,4 @@
-"""The course of a DBN's fit: stack RBMs greedily, untie them, then wake and sleep."""
+"""A DBN's fit: stack RBMs greedily, untie them, then wake and sleep."""
 
 import dataclasses
 from collections.abc import Sequence

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from torch import Tensor
 
 
@@ -12,6 +13,7 @@ class Target(ABC):
     """Outputs are shaped `(..., rows, n_outputs)`, and encoded labels `(rows,)`."""
 
     is_categorical: ClassVar[bool]
+    rescaling_cost: ClassVar[float] = 0.0  # The nats that any factor but 1 on scores must gain.
     name: str | None  # Of the column that the labels came from.
 
     @classmethod
@@ -70,6 +72,10 @@ class Target(ABC):
     @abstractmethod
     def regularised(self, labels: Tensor) -> Self:
         """The same target, held back from what only the chance of these labels would say."""
+
+    def is_typical(self, labels: Tensor) -> Tensor:
+        """Which labels may set a factor on the scores of all rows."""
+        return torch.ones_like(labels, dtype=torch.bool)
 
     def clip(self, outputs: Tensor) -> Tensor:
         return outputs

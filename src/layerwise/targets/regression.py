@@ -15,7 +15,8 @@ from layerwise.records import saved
 from layerwise.targets.base import Target
 
 _MARGIN = 0.25  # How far answers may pass the labels' range, as a share of it.
-_ROUNDING = 1e-6  # At unit scale. It keeps a bound of zero from becoming -1e-16.
+_ROUNDING = 1e-5  # Of labels in float32, at unit scale.
+_TINY = 1e-12  # It keeps a bound of zero from being decoded as -1e-16.
 
 
 @saved
@@ -25,6 +26,7 @@ class RegressionTarget(Target):
     """A number to predict. The network works on it at unit scale, whatever its own."""
 
     is_categorical: ClassVar[bool] = False
+    rescaling_cost: ClassVar[float] = 3.0
 
     mean: float
     scale: float
@@ -88,10 +90,14 @@ class RegressionTarget(Target):
         least, most = float(labels.min()), float(labels.max())
         low, high = least - _MARGIN * (most - least), most + _MARGIN * (most - least)
         if least > self.zero - _ROUNDING:
-            low = max(low, (self.zero + least) / 2, self.zero + _ROUNDING)
+            low = max(low, (self.zero + least) / 2, self.zero + _TINY)
         elif most < self.zero + _ROUNDING:
-            high = min(high, (self.zero + most) / 2, self.zero - _ROUNDING)
+            high = min(high, (self.zero + most) / 2, self.zero - _TINY)
         return dataclasses.replace(self, bounds=(low, high))
+
+    def is_typical(self, labels: Tensor) -> Tensor:
+        """An extreme label is always underestimated when it is held out."""
+        return labels.abs() < 2.5
 
     def clip(self, outputs: Tensor) -> Tensor:
         return outputs.clamp(*self.bounds) if self.bounds else outputs

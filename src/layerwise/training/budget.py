@@ -11,10 +11,6 @@ from layerwise.training.run import Run
 # With no time limit the budget is fixed, so that a seed gives the same model on a busy machine.
 DEFAULT_WORK = 4e12
 _LEAST_STEPS, _MOST_EPOCHS = 400, 200
-_MOST_TUNING_EPOCHS, _MOST_AUGMENTED_EPOCHS, _MOST_PSEUDO_LABELLED_EPOCHS = 50, 300, 20
-_MOST_EPOCHS_BY_KIND = {"audio": 80, "text": 14}
-_LEAST_TUNING_STEPS = 300
-_LEAST_SIGNAL_STEPS = 800  # Sets of series or sound are small, and their steps cheap.
 _EFFICIENCY = 0.6  # Of a whole training step, against its convolutions alone.
 
 
@@ -33,25 +29,6 @@ def sample_share(run: Run) -> float:
 def affordable_rows(network: nn.Module, spec: Spec, run: Run) -> float:
     """How many rows the network can train on. Going back costs twice as much as going forward."""
     return work_left(run) / (3 * multiplications(network, spec))
-
-
-def usual_epochs(
-    spec: Spec,
-    rows: int,
-    batch_size: int,
-    affordable: float | None,
-    is_augmented: bool,
-    has_pseudo_labels: bool,
-) -> float:
-    """For fine-tuning that can afford so many rows; with `None`, the clock will end it."""
-    steps = _LEAST_SIGNAL_STEPS if spec.is_sequence and not spec.words else _LEAST_TUNING_STEPS
-    least = steps / math.ceil(rows / batch_size)
-    if affordable is None:
-        return max(least, _MOST_AUGMENTED_EPOCHS if is_augmented else _MOST_TUNING_EPOCHS)
-    is_short = has_pseudo_labels and not spec.space
-    most = _MOST_PSEUDO_LABELLED_EPOCHS if is_short else _MOST_TUNING_EPOCHS
-    most = _MOST_EPOCHS_BY_KIND.get(spec.kind, most)
-    return max(min(least, 3 * affordable / rows), min(most, affordable / rows))
 
 
 def affordable_epochs(

@@ -1,5 +1,6 @@
 """Distances and nearest neighbours among rows."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,11 +43,19 @@ def local_whitening(points: Tensor, neighbours: Tensor) -> Tensor:
     return (axes / (variances.clamp(min=0) + _RIDGE * variances.sum() + 1e-12).sqrt()).float()
 
 
+def identities(points: Tensor) -> Tensor:
+    """A number for each point, which only its copies share."""
+    direction = torch.arange(1, points.shape[1] + 1, device=points.device).double().sin()
+    return (points.double() * direction).sum(1).unique(return_inverse=True)[1]
+
+
 def anchors_near(points: Tensor, among: Tensor) -> Tensor:
-    """Means of three neighbouring rows, which a saved model holds in place of the rows themselves.
+    """Means of three different rows, which a saved model holds in place of the rows themselves.
 
     A few points get two each, so that the anchors can follow what the points can.
     """
+    firsts = np.unique(identities(among).numpy(force=True), return_index=True)[1]
+    among = among[torch.from_numpy(firsts)]
     positions = nearest(points, 5, among)[1]
     triples = positions[:, :3]
     if positions.shape[1] == 5 and len(points) < _FEW_POINTS:

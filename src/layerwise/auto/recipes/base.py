@@ -14,6 +14,7 @@ from layerwise.layers.l2_normalize import L2Normalize
 from layerwise.layers.random_fourier_features import RandomFourierFeatures
 from layerwise.learners.augmentation_selection import AugmentationSelection
 from layerwise.learners.base import Ensemble, Learner
+from layerwise.learners.fine_tuning import Regimen
 from layerwise.learners.kernel_ridge import KernelRidge
 from layerwise.learners.network import Network
 from layerwise.learners.propagation import Propagation
@@ -34,6 +35,7 @@ _GRAPH_LABELS = 4000  # With more, the graph has little to add.
 class Recipe(ABC):
     """The views and learners for one kind of data, in the order in which they are tried."""
 
+    regimen: ClassVar[Regimen] = Regimen()
     keeps_input: ClassVar[bool] = False  # Whether an ensemble's features start with the row itself.
 
     def __init__(self, task: Task, plan: Plan, settings: Settings, run: Run) -> None:
@@ -90,6 +92,11 @@ class Recipe(ABC):
         return bool(self.settings.spread) and is_enough and not self.settings.margin
 
     @property
+    def wants_network(self) -> bool:
+        """Whether to try one where it seldom repays its time."""
+        return self.run.timed or self.settings.mentions_network
+
+    @property
     def has_graph(self) -> bool:
         return self.has_pool and len(self.task.labels) <= _GRAPH_LABELS
 
@@ -97,7 +104,7 @@ class Recipe(ABC):
         return learner(
             options.pop("name", "network"), depth=1 + len(self.layers), layers=self.layers,
             pretrained=self.pretrained, plan=self.plan, settings=self.settings,
-            augmentation=self.augmentation, **options,
+            augmentation=self.augmentation, regimen=self.regimen, **options,
         )  # fmt: skip
 
     def student(self, **options: Any) -> Learner:

@@ -1,4 +1,5 @@
 from layerwise.auto.recipes.base import Recipe
+from layerwise.auto.recipes.table import TableRecipe
 from layerwise.features.dataset import View
 from layerwise.features.projection import reduction
 from layerwise.learners.base import Learner
@@ -8,6 +9,8 @@ _FEW_LABELS = 1000
 
 class FeaturesRecipe(Recipe):
     """For the user's layers on a pretrained backbone's features."""
+
+    regimen = TableRecipe.regimen
 
     @property
     def view(self) -> View:

@@ -7,7 +7,7 @@ from layerwise.learners.kernel_ridge import KernelRidge
 from layerwise.learners.linear import Linear
 from layerwise.stacking import presets
 
-_FEW_LABELS = 1000  # With more, the network has no use for a partner of fixed features.
+_FEW_LABELS = 1000  # With more, the network gains nothing from models of the fixed features.
 
 
 class ImageRecipe(Recipe):

@@ -6,6 +6,7 @@ from layerwise.layers.interval_quantiles import IntervalQuantiles
 from layerwise.layers.multiscale_convolutions import MultiscaleConvolutions
 from layerwise.layers.principal_components import PrincipalComponents
 from layerwise.learners.base import Learner
+from layerwise.learners.fine_tuning import Regimen
 from layerwise.learners.kernel_ridge import KernelRidge
 from layerwise.learners.propagation import Propagation
 from layerwise.learners.trees import ExtraTrees
@@ -15,6 +16,8 @@ _NETWORK_LABELS = 2000  # From which a network is likely to add, even with no ti
 
 
 class SeriesRecipe(Recipe):
+    regimen = Regimen(least_steps=800)  # Sets of series are small, and their steps cheap.
+
     @property
     def view(self) -> View:
         return (MultiscaleConvolutions(),)
@@ -39,7 +42,7 @@ class SeriesRecipe(Recipe):
                 whitened("ridge on whitened quantiles", levels),
                 Propagation("label propagation", shapes, leak=0.1, uses_unlabeled=True),
             ]
-        if self.run.timed or len(self.task.labels) >= _NETWORK_LABELS:
+        if self.wants_network or len(self.task.labels) >= _NETWORK_LABELS:
             learners.append(self.student(scores_early=True))
         return learners
 

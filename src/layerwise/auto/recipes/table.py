@@ -4,6 +4,7 @@ from layerwise.layers.bins import Bins
 from layerwise.layers.mlp_ensemble import MLPEnsemble
 from layerwise.layers.principal_components import PrincipalComponents
 from layerwise.learners.base import Learner
+from layerwise.learners.fine_tuning import Regimen
 from layerwise.learners.gaussian_process import GaussianProcess
 from layerwise.learners.linear import Linear
 from layerwise.learners.mlp_ensemble import MLPs
@@ -16,6 +17,7 @@ _MLP_LABELS, _BOOSTING_LABELS = 300, 2000  # With fewer, they seldom repay their
 
 class TableRecipe(Recipe):
     keeps_input = True
+    regimen = Regimen(smoothing=0.0, stops_early=True, most_pseudo_labelled_epochs=20)
 
     @property
     def view(self) -> View:
@@ -32,7 +34,7 @@ class TableRecipe(Recipe):
         has_classes, labels = self.task.target.is_categorical, len(self.task.labels)
         ramps = self.view or (Bins(6 if labels < _MLP_LABELS else 12, few_levels=2),)
         learners = [
-            Linear("logistic regression" if has_classes else "ridge regression"),
+            self._linear(),
             self.probe(),
             ExtraTrees("extra trees", tried=0.5 if has_classes else 1.0),
             GaussianProcess("Gaussian process on quantiles", ramps, kernel="rbf"),
@@ -40,17 +42,22 @@ class TableRecipe(Recipe):
         ]
         if labels >= (_MLP_LABELS if self.run.timed else _BOOSTING_LABELS):
             learners.append(GradientBoosting("gradient boosting"))
-        if labels >= _MLP_LABELS or self.run.timed:
+        if labels >= _MLP_LABELS or self.wants_network:
             learners.append(self._networks())
         return learners
 
     def single(self) -> list[Learner]:
         if self.plan.preset == "auto" and not self.settings.margin:
-            return [self._networks(), *self._propagation()]
+            return [self._linear(), self._networks(), *self._propagation()]
         return [self.student()]
 
     def teachers(self) -> list[Learner]:
         return self.on_pretrained() or [self.probe(), *self._propagation()]
+
+    def _linear(self) -> Learner:
+        return Linear(
+            "logistic regression" if self.task.target.is_categorical else "ridge regression"
+        )
 
     def _propagation(self) -> list[Learner]:
         if not (self.has_graph and self.task.target.is_categorical):

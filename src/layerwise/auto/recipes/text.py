@@ -1,9 +1,12 @@
 from layerwise.auto.recipes.base import Recipe
 from layerwise.learners.bag_of_words import BagOfWords
 from layerwise.learners.base import Learner
+from layerwise.learners.fine_tuning import Regimen
 
 
 class TextRecipe(Recipe):
+    regimen = Regimen(stops_early=True, most_epochs=14)
+
     def probe(self) -> Learner:
         return BagOfWords("TF-IDF", depth=1)
 
