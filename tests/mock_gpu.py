@@ -116,10 +116,11 @@ def mock_gpu():
         "set_rng_state": lambda *_: None,
         "device": lambda _: contextlib.nullcontext(),
     }
-    fork = torch.random.fork_rng
+    fork, on_cpu = torch.random.fork_rng, torch.Generator
     with (
         mock.patch.multiple(torch.cuda, **answers),
         mock.patch.object(torch.random, "fork_rng", side_effect=lambda _: fork([])),
+        mock.patch.object(torch, "Generator", side_effect=lambda *_: on_cpu()),
         MockGpu() as mode,
     ):
         yield mode

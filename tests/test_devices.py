@@ -61,6 +61,9 @@ MODELS = [
         (kind, lw.Classifier(time_limit=0.3))
         for kind in ("table", "image", "volume", "series", "audio", "text")
     ),
+    ("table", lw.Classifier(batch_size=32, warm_start=True)),
+    ("table", lw.Regressor()),
+    ("series", lw.Classifier()),
     ("mixed", lw.Regressor(types={"note": "text"}, time_limit=0.3)),
     (
         "image",

@@ -143,3 +143,29 @@ def test_the_verdict_claims_only_what_was_shown():
     assert judged(0.9, 0.7, 0.8, subsampled=5000).startswith(
         "The model beats logistic regression on the same labels. No claim is made against RBF SVM"
     )
+
+
+def test_the_verdict_says_whether_depth_and_unlabelled_rows_helped():
+    def said(ours, *members):
+        def result(score):
+            return lw.Estimate("accuracy", score, score - 0.02, score + 0.02, "", 100)
+
+        rows = [("guess", 0.5, 0, None, False), *members]
+        others = [Baseline(name, result(score), None, 0, *rest) for name, score, *rest in rows]
+        return verdict(result(ours), others, has_unlabeled=True)
+
+    trees, graph = ("trees", 0.8, 2, 0.5, False), ("graph", 0.6, 2, 0.0, True)
+    assert "Depth helped" in said(0.9, trees, ("network", 0.88, 5, 0.5, False))
+    assert "Depth may have helped" in said(0.81, trees, ("network", 0.8, 5, 0.5, False))
+    assert "Depth played no part. The unlabelled rows did not help" in said(0.8, trees, graph)
+    assert "The unlabelled rows helped" in said(0.9, trees, ("graph", 0.9, 2, 0.5, True))
+
+
+def test_train_fits_no_baseline_beside_an_ensembles_own(cli, customers, monkeypatch):
+    monkeypatch.setattr("layerwise.evaluation.baselines._entrants", None)
+    customers[:100].to_csv("t.csv", index=False)
+    customers[100:].to_csv("new.csv", index=False)
+    out = cli("train", "t.csv", "--target", "churn", "--test", "new.csv", "--seed", 0)[1]
+    for member in lw.load("model.safetensors").members_.itertuples():
+        assert out.count(f"{member.weight:.0%}") >= 2
+        assert f"{member.score:.1%}" in out

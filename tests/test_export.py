@@ -84,6 +84,24 @@ def test_every_preset_gives_its_own_answers(preset, kind, tmp_path):
     np.testing.assert_allclose(alone, probabilities[:1], atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["table", "series"])
+@pytest.mark.parametrize("estimator", [lw.Classifier, lw.Regressor])
+def test_every_member_of_an_ensemble_exports(kind, estimator, tmp_path, monkeypatch):
+    monkeypatch.setattr("layerwise.auto.blend._LEAST_WEIGHT", 0)
+    monkeypatch.setattr("layerwise.auto.blend._CONVINCING", np.inf)
+    y = np.where(np.arange(ROWS) < 18, np.arange(ROWS) % 3, None)
+    model = estimator(kind=kind, random_state=0).fit(sample(kind, tmp_path)[0], y)
+    assert (model.members_.weight > 0).sum() >= 4
+    model.export(tmp_path / "m.onnx")
+    X, inputs = sample(kind, tmp_path, 1.5)
+    expected = getattr(model, "predict_proba", model.predict)(X)
+    np.testing.assert_allclose(
+        exported(model, tmp_path / "m.onnx", inputs)[1][0], expected, atol=1e-4
+    )
+    operations = {node.operation for node in lw.flow_graph(model).nodes}
+    assert {"trees", "kernel" if kind == "table" else "random convolutions"} <= operations
+
+
 def test_a_regressor_of_text_and_columns_from_the_command_line(cli, tmp_path):
     (table, columns), (texts, words) = sample("table", tmp_path), sample("text", tmp_path)
     table.assign(note=texts, price=np.arange(ROWS) * 1e3 + 0.5).to_csv("t.csv", index=False)

@@ -29,6 +29,8 @@ same = lw.Classifier([lw.Dense(16, "tanh")], **plain), X, y
 others = {
     "few": (lw.Classifier(time_limit=1.5), images, np.where(np.arange(301) < 60, y, None)),
     "table": (lw.Regressor(time_limit=0.3), X, y),
+    "ensemble": (lw.Classifier(), X, np.where(np.arange(301) < 60, y, None)),
+    "series": (lw.Classifier(kind="series"), images, np.where(np.arange(301) < 60, y, None)),
     "belief": (lw.DBN([16, 16], epochs=3, wake_sleep_epochs=2), images, y),
     "sparse": (lw.Stack([lw.SparseCoding(8), lw.Autoencoder(4)], epochs=2), X, None),
     "text": (lw.Classifier("lstm", epochs=1), texts, y),

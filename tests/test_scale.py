@@ -38,6 +38,16 @@ def test_streamed_rows_give_the_model_that_held_ones_do(shape, dtype, kind, tmp_
     np.testing.assert_array_equal(model.fit(X, y).predict_proba(X), held)
 
 
+def test_an_ensemble_streams_its_rows_too(tmp_path, monkeypatch):
+    np.save(tmp_path / "X.npy", np.random.default_rng(0).normal(size=(400, 5)))
+    X = np.load(tmp_path / "X.npy", "r")
+    model, y = lw.Classifier(random_state=0), np.where(np.arange(400) < 80, X[:, 0] > 0, None)
+    held = model.fit(X, y).predict_proba(X)
+    monkeypatch.setattr(spool, "MOST_HELD_BYTES", 100)
+    monkeypatch.setattr("layerwise.features.dataset._HELD_VALUES", 100)
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(X), held, atol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore::layerwise.LayerwiseWarning")
 def test_a_memory_map_is_never_copied_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "MOST_HELD_BYTES", 2**20)

@@ -2,20 +2,23 @@
 
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from layerwise.cli.display import comparison_table, show, show_recall
 from layerwise.cli.telling import tell
 from layerwise.estimators import Classifier, Regressor, flow_graph
 from layerwise.evaluation.baselines import Baseline, try_baselines, with_test_set
-from layerwise.evaluation.estimate import estimate
+from layerwise.evaluation.estimate import Estimate, estimate
 from layerwise.evaluation.members import Outcome, predictions
 from layerwise.evaluation.verdict import verdict
 from layerwise.learners.base import Member
+from layerwise.learners.task import Task
 from layerwise.report.record import Table
-from layerwise.targets.labels import given_labels
+from layerwise.targets.labels import scored_rows
 
 
 def compare(
@@ -28,46 +31,38 @@ def compare(
 
     An ensemble has its shallow models among its members. For a network alone they are fitted now.
     """
-    ours, task, tried = model.estimate_, outcome.ensemble.task, model.members_
-    has_own = bool((tried.depth[tried.status == "fitted"] <= 2).any()) and model._is_ensemble
-    members = [
-        (attempt.member, row)
-        for attempt, row in zip(outcome.attempts, tried.itertuples(), strict=True)
-        if attempt.member and has_own
-    ]
-    if not has_own:
+    ours, task = model.estimate_, outcome.ensemble.task
+    fitted = model.members_[model.members_.status == "fitted"]
+    has_shallow = model._is_ensemble and bool((fitted.depth <= 2).any())
+    if not has_shallow:
         tell("Trying shallow models on the same labels")
+    depth = int(fitted.depth[fitted.weight > 0].max()) if has_shallow else flow_graph(model).depth
 
-    def entry(row: Any, result: Any) -> Baseline:
-        fewer = row.labels if row.labels < len(task.labels) else None
-        return Baseline(
-            row.learner, result, fewer, row.seconds, row.depth, row.weight, row.uses_unlabeled
-        )
+    def rivals(on: Task, estimate_of: Callable[[Member], Estimate], share: float) -> list[Baseline]:
+        seconds = share * (deadline - time.perf_counter())
+        found = try_baselines(on, ours.metric, seconds, guess_only=has_shallow)
+        pairs = zip(outcome.ensemble.members, fitted.itertuples(), strict=True)
+        for member, row in pairs if has_shallow else ():
+            sample = row.labels if row.labels < len(task.labels) else None
+            details = row.seconds, row.depth, row.weight, row.uses_unlabeled
+            found.append(Baseline(row.learner, estimate_of(member), sample, *details))
+        return found
 
-    seconds = (deadline - time.perf_counter()) / (2 if test else 1)
-    others = try_baselines(task, ours.metric, seconds, guess_only=has_own)
-    others += [entry(row, outcome.estimate(member)) for member, row in members]
-    depth = int(tried.depth[tried.weight > 0].max()) if has_own else flow_graph(model).depth
+    others = rivals(task, outcome.estimate, 0.5 if test else 1.0)
     tables = [comparison_table(f"Expected on new data, by {ours.method}", ours, others, depth)]
     show(tables[0])
     if test is not None:
-        X, y = test
-        found, rows = model._predictions(X, y)
-        ours = estimate(found, ours.metric, "the test set")
-        source, positions = model._encode(X)
-        labels = model.target_.encode(given_labels(y)[1])
+        source, positions = model._encode(test[0])
+        rows, labels = scored_rows(source.n_inputs, test[1], model.target_)
 
-        def on_test(member: Member) -> Any:
-            factor, offset = member.calibration(task), task.offset
-            outputs = model._answers_of(
-                lambda x: factor * (member.network(x) - offset) + offset, source
-            )
-            own = predictions(model.target_, labels, outputs[rows], outcome.prior_power)
-            return estimate(own, ours.metric, "the test set")
+        def on_test(network: Callable[[Tensor], Tensor]) -> Estimate:
+            outputs = model._answers_of(network, source)[rows]
+            found = predictions(model.target_, labels, outputs, outcome.prior_power)
+            return estimate(found, outcome.metric, "the test set")
 
+        ours = on_test(model.network_)
         both = with_test_set(task, source, positions[rows], torch.tensor(labels))
-        others = try_baselines(both, ours.metric, deadline - time.perf_counter(), has_own)
-        others += [entry(row, on_test(member)) for member, row in members]
+        others = rivals(both, lambda member: on_test(member.calibrated(task)), 1.0)
         tables.append(comparison_table(f"On the {len(rows):,} test rows", ours, others, depth))
         show(tables[1])
     if isinstance(model, Classifier):

@@ -1,7 +1,7 @@
 """What a learner is, and what it gives."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,6 +37,11 @@ class Member:
         known = self.held_out[~self.held_out[:, 0].isnan()]
         start = 1.0 if self.is_logits or not len(known) else task.target.output_scale(known)
         return calibration(self.held_out, task, start)[0]
+
+    def calibrated(self, task: Task) -> Callable[[Tensor], Tensor]:
+        """From rows to its outputs, as they would be if it stood alone."""
+        factor = self.calibration(task)
+        return lambda values: task.offset.lerp(self.network(values), factor)
 
     def pool_scores(self, task: Task, run: Run) -> Tensor:
         if self.pool is not None:

@@ -7,11 +7,9 @@ are fitted by least squares, and left to the blend to calibrate.
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
-import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from layerwise.data.spec import Spec
 from layerwise.layers.base import Layer, build
 from layerwise.layers.box_cox import BoxCox, InverseBoxCox
 from layerwise.layers.posterior_mean import (
@@ -22,76 +20,15 @@ from layerwise.layers.posterior_mean import (
     measured,
 )
 from layerwise.learners.base import PRODUCTS_A_SECOND, Ensemble, Learner, Member
+from layerwise.learners.covariance import INTERCEPT, JITTER, Covariance, Prior
 from layerwise.learners.task import Task
 from layerwise.targets.regression import RegressionTarget
 from layerwise.training.neighbours import anchors_near
 from layerwise.training.run import Run
 
 _STEPS, _RATE, _BATCH = 12, 0.35, 160
-_PRIORS = (1.5, 2.0, 0.3, 1.0)  # The strength of each group's prior, as `_Prior.sizes` has them.
-_INTERCEPT, _JITTER = 0.3, 1e-3
 _MOST_MIXED = 128  # Features.
 _ANCHOR_ROWS = 4000
-
-
-class _Covariance(NamedTuple):
-    """Of one process, or of a batch of them."""
-
-    metric: Tensor
-    slopes: Tensor  # The prior variance of each feature's linear effect.
-    amplitude: Tensor
-    noise: Tensor
-
-    def between(self, first: Tensor, second: Tensor, kernel: Kernel) -> Tensor:
-        points = measured(first, self.metric), measured(second, self.metric)
-        linear = (first * self.slopes) @ second.mT + _INTERCEPT
-        return torch.addcmul(linear, self.amplitude, correlations(*points, kernel))
-
-    def factor(self, rows: Tensor, kernel: Kernel) -> tuple[Tensor, Tensor]:
-        """The covariance of the labels at these rows, and its Cholesky factor."""
-        noise = self.noise * torch.eye(rows.shape[-2], device=rows.device)
-        matrix = self.between(rows, rows, kernel) + noise
-        factor, failures = torch.linalg.cholesky_ex(matrix.detach())
-        if failures.any():  # Float32 has run out, on large values with little noise.
-            factor = torch.linalg.cholesky(matrix.detach() + 30 * noise.detach())
-        return matrix, factor
-
-
-class _Prior:
-    """From a vector of log hyperparameters, whose prior has its mode at zero, to a covariance."""
-
-    def __init__(self, spec: Spec, features: Tensor, mixes: bool) -> None:
-        # All the features that come from one column share its name, and so its scale.
-        owners = torch.tensor(pd.factorize(pd.Series([b.name for b in spec.blocks]))[0])
-        sizes = torch.tensor([block.size for block in spec.blocks])
-        self.owners = owners.repeat_interleave(sizes).to(features.device)
-        columns, self.mixes = int(owners.max()) + 1, mixes
-        self.sizes = [columns, columns, 4, spec.size**2 * mixes]
-        spreads = features.new_zeros(int(owners.numel()))
-        blocks = torch.arange(len(sizes)).repeat_interleave(sizes).to(features.device)
-        spreads.index_add_(0, blocks, features.var(0, correction=0))
-        is_real = torch.tensor([b.unit == "real" for b in spec.blocks], device=features.device)
-        gains = torch.where(is_real, (spreads + 1e-3).rsqrt(), 1.4)[blocks]
-        shared = torch.bincount(owners)[owners].to(features.device)[blocks]
-        self.unit = gains / (columns * shared).sqrt()
-
-    def covariance(self, logs: Tensor) -> _Covariance:
-        scales, slopes, overall, mixing = logs[:, None].split(self.sizes, 2)
-        length, linear, amplitude, noise = overall.split(1, 2)
-        metric = (scales + length).exp()[..., self.owners] * self.unit
-        if self.mixes:
-            identity = torch.eye(count := len(self.unit), device=logs.device)
-            metric = metric.mT * (identity + mixing.view(-1, count, count) / count**0.5)
-        effects = (scales + slopes + linear - 1).exp()[..., self.owners] * self.unit
-        return _Covariance(
-            metric, effects.square(), (2 * amplitude).exp(), (2 * noise - 1.5).exp() + _JITTER
-        )
-
-    def penalty(self, logs: Tensor) -> Tensor:
-        """Laplace on the columns' scales, so that only those with evidence move; else Gaussian."""
-        groups = logs.split(self.sizes, 1)
-        terms = [(g.square() + 0.05).sqrt() for g in groups[:2]] + [g.square() for g in groups[2:]]
-        return torch.stack([s * term.sum() for s, term in zip(_PRIORS, terms, strict=True)]).sum()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,25 +39,23 @@ class GaussianProcess(Learner):
 
     def cost(self, task: Task) -> float:
         rows, width, fits = task.n_training, task.dataset.width(self.view), len(task.folds) + 1
-        exact = (
-            rows * (rows + len(task.scored) / fits) * (rows / 4 + 2 * width + task.n_outputs + 300)
-        )
-        learning = 3 * _STEPS * min(rows, _BATCH) ** 2 * (2 * width + task.n_outputs + 500)
-        return (
-            self.view_cost(task) + 0.01 + ((fits + 3) * exact + fits * learning) / PRODUCTS_A_SECOND
-        )
+        pair = 2 * width + task.n_outputs + 300  # The work for one entry of a kernel matrix.
+        exact = rows * (rows + len(task.scored) / fits) * (rows / 4 + pair)
+        learning = 3 * _STEPS * min(rows, _BATCH) ** 2 * (pair + 200)
+        work = (fits + 3) * exact + fits * learning  # The anchors cost about three more fits.
+        return self.view_cost(task) + 0.01 + work / PRODUCTS_A_SECOND
 
     def fit(self, task: Task, so_far: Ensemble | None, run: Run) -> list[Member]:
         fits = [train for train, _ in task.folds] + [task.training()]
         sample = task.dataset.sample(run)
         others = task.dataset.features(self.view, sample[run.rows(len(sample), _ANCHOR_ROWS)], run)
         mixes = self.mixes and 1 < others.shape[1] <= _MOST_MIXED
-        prior = _Prior(build(self.view, task.spec)[1][-1], others, mixes)
+        prior = Prior(build(self.view, task.spec)[1][-1], others, mixes)
         rows = [task.features(self.view, train, run) for train in fits]
-        targets, tops = zip(*(self._standardised(task, train) for train in fits), strict=True)
+        targets, units = zip(*(self._standardised(task, train) for train in fits), strict=True)
         logs = self._learn(prior, rows[:-1] or rows, targets[:-1] or targets, run)
         batch = prior.covariance(torch.cat([logs, logs.mean(0, keepdim=True)]))
-        covariances = [_Covariance(*own) for own in zip(*batch, strict=True)]
+        covariances = [Covariance(*own) for own in zip(*batch, strict=True)]
 
         def dual(fit: int) -> Tensor:
             factor = covariances[fit].factor(rows[fit], self.kernel)[1]
@@ -130,15 +65,15 @@ class GaussianProcess(Learner):
         for fit, (_, held) in enumerate(task.folds):
             new = task.features(self.view, held, run)
             fitted = covariances[fit].between(new, rows[fit], self.kernel) @ dual(fit)
-            parts.append((held, tops[fit].scores(fitted)))
+            parts.append((held, units[fit].scores(fitted)))
         unused = sample[~torch.isin(sample, task.labeled[fits[-1]])]
         others = task.dataset.features(self.view, unused[run.rows(len(unused), _ANCHOR_ROWS)], run)
         module = self._on_anchors(covariances[-1], rows[-1], dual(-1), others)
-        module.weights *= tops[-1].spread
-        module.weights[-1] += tops[-1].centre
+        module.weights *= units[-1].spread
+        module.weights[-1] += units[-1].centre
         layer = PosteriorMean(task.n_outputs, len(module.anchors), self.kernel, mixes)
         head: list[tuple[Layer, nn.Module]] = [(layer, module)]
-        head += [(InverseBoxCox(), tops[-1].box_cox)] if tops[-1].box_cox else []
+        head += [(InverseBoxCox(), units[-1].box_cox)] if units[-1].box_cox else []
         return [self.member(task, run, head, task.held_out(parts), is_logits=False)]
 
     def _standardised(self, task: Task, positions: Tensor) -> tuple[Tensor, "_Units"]:
@@ -152,7 +87,7 @@ class GaussianProcess(Learner):
         return (targets - mean) / spread, _Units(mean * (task.n_outputs == 1), spread, box_cox)
 
     def _learn(
-        self, prior: _Prior, rows: list[Tensor], targets: tuple[Tensor, ...], run: Run
+        self, prior: Prior, rows: list[Tensor], targets: tuple[Tensor, ...], run: Run
     ) -> Tensor:
         """By Adam on small batches. Its few steps, and its large epsilon, hold overfitting back."""
         size, outputs = min(_BATCH, *map(len, rows)), targets[0].shape[1]
@@ -161,10 +96,8 @@ class GaussianProcess(Learner):
         evidence = max(1, outputs - 1) ** 0.5 * len(rows[0]) / size / 2
         for step in range(1, _STEPS + 1):
             picks = [run.rows(len(own), size) for own in rows]
-            X, y = (
-                torch.stack([t[p] for t, p in zip(ts, picks, strict=True)])
-                for ts in (rows, targets)
-            )
+            X = torch.stack([own[pick] for own, pick in zip(rows, picks, strict=True)])
+            y = torch.stack([own[pick] for own, pick in zip(targets, picks, strict=True)])
             matrix, factor = prior.covariance(logs).factor(X, self.kernel)
             inverse = torch.cholesky_inverse(factor)
             dual = inverse @ y
@@ -177,18 +110,18 @@ class GaussianProcess(Learner):
         return logs.detach()
 
     def _on_anchors(
-        self, covariance: _Covariance, rows: Tensor, dual: Tensor, others: Tensor
+        self, covariance: Covariance, rows: Tensor, dual: Tensor, others: Tensor
     ) -> KernelExpansion:
         """The posterior mean without its training rows: a function that equals it at anchors."""
         points = measured(rows, covariance.metric)
         anchors = anchors_near(points, torch.cat([points, measured(others, covariance.metric)]))
         among = correlations(anchors, anchors, self.kernel).double()
-        factor = torch.linalg.cholesky(among.diagonal_scatter(among.diagonal() + _JITTER))
+        factor = torch.linalg.cholesky(among.diagonal_scatter(among.diagonal() + JITTER))
         wanted = covariance.amplitude * correlations(anchors, points, self.kernel) @ dual
         weights = [
             torch.cholesky_solve(wanted.double(), factor).float(),
             (rows * covariance.slopes).T @ dual,
-            _INTERCEPT * dual.sum(0, keepdim=True),
+            INTERCEPT * dual.sum(0, keepdim=True),
         ]
         metric = covariance.metric if len(covariance.metric) > 1 else covariance.metric[0]
         return KernelExpansion(self.kernel, metric, anchors, torch.cat(weights))

@@ -1,4 +1,3 @@
-from typing import Any
 
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
@@ -9,6 +8,7 @@ from layerwise.learners.fine_tuning import Regimen
 from layerwise.learners.fixmatch import FixMatch
 from layerwise.learners.gaussian_process import GaussianProcess
 from layerwise.learners.kernel_ridge import KernelRidge
+from layerwise.learners.network import Network
 from layerwise.stacking import presets
 
 _SPARE_LABELS = 6  # For each class. With fewer, self-training needs them all.
@@ -29,13 +29,12 @@ class AudioRecipe(Recipe):
         return [
             self.probe(),
             GaussianProcess("Gaussian process on mel bands", (Summary(),), kernel="matern"),
-            self._network(prior=4.0, folds=int(not is_short)),
+            self._fixmatch(self.network(prior=4.0, folds=int(not is_short))),
         ]
 
     def single(self) -> list[Learner]:
-        return [self._network()]
+        return [self._fixmatch(self.network())]
 
-    def _network(self, **options: Any) -> Learner:
-        if not self.has_pool:
-            return self.network(**options)
-        return self.network(FixMatch, graph_view=(*self.view, reduction(True)), **options)
+    def _fixmatch(self, network: Network) -> Network:
+        view = (*self.view, reduction(True))
+        return FixMatch(**vars(network), graph_view=view) if self.has_pool else network

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from layerwise.auto.search import best
 from layerwise.data import splits
@@ -75,9 +75,8 @@ class Recipe(ABC):
 
     @cached_property
     def pretrained(self) -> int:
-        is_needed = self.settings.pretrain is True or len(self.task.unlabeled) >= len(
-            self.task.labels
-        )
+        task = self.task
+        is_needed = self.settings.pretrain is True or len(task.unlabeled) >= len(task.labels)
         learned = pretrainable(self.layers, is_needed) if self.settings.pretrain else 0
         return max(self.plan.n_fitted, learned)
 
@@ -100,20 +99,23 @@ class Recipe(ABC):
     def has_graph(self) -> bool:
         return self.has_pool and len(self.task.labels) <= _GRAPH_LABELS
 
-    def network(self, learner: type[Network] = Network, **options: Any) -> Learner:
-        return learner(
-            options.pop("name", "network"), depth=1 + len(self.layers), layers=self.layers,
+    def network(self, prior: float = 1.0, folds: int = 1) -> Network:
+        return Network(
+            "network", depth=1 + len(self.layers), prior=prior, folds=folds, layers=self.layers,
             pretrained=self.pretrained, plan=self.plan, settings=self.settings,
-            augmentation=self.augmentation, regimen=self.regimen, **options,
+            regimen=self.regimen, augmentation=self.augmentation,
         )  # fmt: skip
 
-    def student(self, **options: Any) -> Learner:
-        """The network, self-trained where there are unlabelled rows for it."""
+    def self_trained(
+        self, network: Network, graph_view: View | None = None, scores_early: bool = False
+    ) -> Network:
+        """Or the network as it is, if there are no unlabelled rows for it."""
         if not self.has_pool:
-            return self.network(**{k: v for k, v in options.items() if k in ("prior", "folds")})
+            return network
         teachers = self.teachers() if self.has_graph else []
-        return self.network(
-            SelfTraining, teach=partial(_teach, teachers) if teachers else None, **options
+        teach = partial(_teach, teachers) if teachers else None
+        return SelfTraining(
+            **vars(network), teach=teach, graph_view=graph_view, scores_early=scores_early
         )
 
     def on_graph(

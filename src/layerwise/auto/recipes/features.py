@@ -28,4 +28,4 @@ class FeaturesRecipe(Recipe):
     def single(self) -> list[Learner]:
         """So little is left to train that it can be cross-validated."""
         is_cheap = len(self.task.labels) < _FEW_LABELS and not self.settings.margin
-        return [self.student(folds=self.task.split.n_folds if is_cheap else 1)]
+        return [self.self_trained(self.network(folds=self.task.split.n_folds if is_cheap else 1))]

@@ -37,7 +37,7 @@ class ImageRecipe(Recipe):
         ]
         if is_few := len(self.task.labels) < _FEW_LABELS:
             learners += self.on_graph(self.view, "competitive layers", self.augmentation)
-        return [*learners, self.student(graph_view=self.view, scores_early=is_few, prior=2.0)]
+        return [*learners, self.self_trained(self.network(prior=2.0), self.view, is_few)]
 
     def single(self) -> list[Learner]:
-        return [self.student(graph_view=self.view)]
+        return [self.self_trained(self.network(), self.view)]

@@ -43,8 +43,8 @@ class SeriesRecipe(Recipe):
                 Propagation("label propagation", shapes, leak=0.1, uses_unlabeled=True),
             ]
         if self.wants_network or len(self.task.labels) >= _NETWORK_LABELS:
-            learners.append(self.student(scores_early=True))
+            learners.append(self.self_trained(self.network(), scores_early=True))
         return learners
 
     def single(self) -> list[Learner]:
-        return [self.student()]
+        return [self.self_trained(self.network())]

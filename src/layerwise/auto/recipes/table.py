@@ -49,7 +49,7 @@ class TableRecipe(Recipe):
     def single(self) -> list[Learner]:
         if self.plan.preset == "auto" and not self.settings.margin:
             return [self._linear(), self._networks(), *self._propagation()]
-        return [self.student()]
+        return [self.self_trained(self.network())]
 
     def teachers(self) -> list[Learner]:
         return self.on_pretrained() or [self.probe(), *self._propagation()]
