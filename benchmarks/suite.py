@@ -113,14 +113,11 @@ def _contest(
     row("Time", *(seconds(times[name]) if name in times else "" for name in scores))
 
 
-def _both(kind: str, protocol: Protocol, fits: dict[str, Fit]) -> None:
-    _contest(kind, True, protocol.seeds, fits)
-    _contest(kind, False, protocol.seeds[:1], fits)
-
-
 def tables(protocol: Protocol) -> None:
     """24 tables with 100 labels and with 1,000, beside CatBoost and three others."""
-    _both("tables", protocol, {"layerwise": _ours, **rivals.OF_TABLES})
+    fits: dict[str, Fit] = {"layerwise": _ours, **rivals.OF_TABLES}
+    _contest("tables", True, protocol.seeds, fits)
+    _contest("tables", False, protocol.seeds[:1], fits)
 
 
 def table_networks(protocol: Protocol) -> None:
@@ -130,7 +127,9 @@ def table_networks(protocol: Protocol) -> None:
 
 def series(protocol: Protocol) -> None:
     """12 sets of series with 5 labels a class and with all, beside MultiRocket-Hydra and others."""
-    _both("series", protocol, {"layerwise": partial(_ours, kind="series"), **rivals.OF_SERIES})
+    fits: dict[str, Fit] = {"layerwise": partial(_ours, kind="series"), **rivals.OF_SERIES}
+    for is_few in (True, False):
+        _contest("series", is_few, protocol.seeds[:1], fits)
 
 
 def series_unlabelled(protocol: Protocol) -> None:

@@ -3,10 +3,12 @@ import pytest
 import torch
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.neighbors import NearestNeighbors
+from tasks import task_of
 
 import layerwise as lw
 from layerwise.features import graph
 from layerwise.features.probe import Probe
+from layerwise.learners.propagation import by_majority, propagate
 from layerwise.targets.classification import ClassificationTarget
 from layerwise.training import neighbours as search
 
@@ -107,3 +109,14 @@ def test_images_are_not_moved_when_their_position_is_the_class():
 
 def test_labels_that_show_nothing_allow_nothing():
     assert augmentations(np.random.default_rng(0).random((100, 12, 12)), np.arange(100) % 2) == ""
+
+
+def test_a_cluster_outvotes_an_odd_label():
+    random, y = np.random.default_rng(0), np.arange(600) % 2
+    X = random.normal(size=(600, 8)) + 6 * y[:, None] * np.eye(8)[0]
+    task = task_of(X, np.where(np.arange(600) == 0, 1, y)).keeping(np.arange(600) < 4)
+    links, rows = graph.Graph.of(torch.tensor(X).float()), torch.arange(600)
+    spread = propagate(links, rows, task, [task.training()], 0.05)[0]
+    voted = by_majority(links, rows, task, spread)
+    assert (spread.argmax(1).numpy() != y).sum() >= 8
+    assert (voted.argmax(1).numpy() != y).sum() < 4

@@ -18,6 +18,7 @@ from layerwise.training.run import Run
 
 _ANCHORS = 4000
 _USUAL_CUT = 0.02
+_VOTES, _VOTE_LEAK = 2, 0.03
 _MOST_VALUES = 2**22  # Rows times classes.
 
 
@@ -83,24 +84,40 @@ def propagate(
     """For each set of positions, their labels' scores at every node. `rows` are the nodes'."""
     columns = []
     for known in fits:
-        sources = task.target.as_matrix(task.labels[known])
-        if task.target.is_categorical:  # Each class sends the same, however many labels it has.
-            sources = sources / sources.sum(0).clamp(min=1)
-            strength = sources.sum(1, keepdim=True)
-            sources = sources - strength / task.n_outputs
-        else:
-            sources, strength = sources - sources.mean(), torch.ones_like(sources)
-        own = sources.new_zeros(len(task.labels), task.n_outputs + 1)
-        columns.append(own.index_copy_(0, known, torch.cat([sources, strength], 1)))
+        own = task.offset.new_zeros(len(task.labels), task.n_outputs + 1)
+        columns.append(own.index_copy_(0, known, _sources(task.labels[known], task)))
     places = places_of(task.labeled, rows)
     solved = [graph.spread(places, part, leak) for part in torch.cat(columns, 1).split(64, 1)]
-    found = []
-    for own in torch.cat(solved, 1).split(task.n_outputs + 1, 1):
-        # Labels thin out in a large cluster; dividing by their reach keeps it from seeming unsure.
-        scores, reach = own[:, :-1], own[:, -1:]
-        scores = scores / (reach.clamp(min=0) + 1e-3 * reach.mean())
-        found.append(scores * task.target.output_scale(scores))
-    return found
+    return [_scores(own, task) for own in torch.cat(solved, 1).split(task.n_outputs + 1, 1)]
+
+
+def by_majority(graph: Graph, rows: Tensor, task: Task, scores: Tensor) -> Tensor:
+    """With every node's class spread in turn, a cluster outvotes an odd label that took part of it.
+
+    That is the MBO scheme (Merriman, Bence and Osher). On an inaccurate graph it spreads mistakes.
+    """
+    nodes, places = torch.arange(len(rows), device=rows.device), places_of(task.labeled, rows)
+    for _ in range(_VOTES):
+        classes = scores.argmax(1).index_copy_(0, places, task.labels)
+        scores = _scores(graph.spread(nodes, _sources(classes, task), _VOTE_LEAK), task)
+    return scores
+
+
+def _sources(labels: Tensor, task: Task) -> Tensor:
+    """What each label sends, and in a last column how strongly."""
+    sources = task.target.as_matrix(labels)
+    if not task.target.is_categorical:
+        return torch.cat([sources - sources.mean(), torch.ones_like(sources)], 1)
+    sources = sources / sources.sum(0).clamp(min=1)  # Each class sends the same in all.
+    strength = sources.sum(1, keepdim=True)
+    return torch.cat([sources - strength / task.n_outputs, strength], 1)
+
+
+def _scores(solution: Tensor, task: Task) -> Tensor:
+    """Labels thin out in a large cluster; dividing by their reach keeps it from seeming unsure."""
+    scores, reach = solution[:, :-1], solution[:, -1:]
+    scores = scores / (reach.clamp(min=0) + 1e-3 * reach.mean())
+    return scores * task.target.output_scale(scores)
 
 
 def places_of(rows: Tensor, among: Tensor) -> Tensor:

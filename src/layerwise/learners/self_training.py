@@ -14,7 +14,7 @@ from layerwise.hardware import precision
 from layerwise.learners.base import Ensemble
 from layerwise.learners.fine_tuning import FineTuner
 from layerwise.learners.network import Network
-from layerwise.learners.propagation import Propagation, places_of, propagate
+from layerwise.learners.propagation import Propagation, by_majority, places_of, propagate
 from layerwise.learners.task import Task
 from layerwise.training.budget import sample_share
 from layerwise.training.run import Run
@@ -25,6 +25,7 @@ _TEACHER_EPOCHS = 50
 _JUDGING_LABELS = 100
 _GRAPH_WEIGHT = 0.45  # In the teachers' blend, from which the graph is followed.
 _STUDENT_MERIT = 4.0  # The student of an accurate graph knows what its teachers do, and more.
+_ACCURATE = 0.9
 _TUNED_LEAK = 0.001  # Tuned classes are well apart, and far reach outvotes an odd label.
 
 
@@ -50,20 +51,21 @@ class SelfTraining(Network):
             _learn_alone(tuner, pool)
 
     def _follow_graph(self, tuner: FineTuner, pool: Tensor, teacher: Ensemble) -> None:
-        run = tuner.run
+        run, offset = tuner.run, tuner.task.offset
         accuracy, scores = teacher.accuracy, teacher.pool_scores(run)
         if self.graph_view is None:
             tuner.self_train(pool, scores, 0.5 + accuracy / 2, 1.0)
             return
         tuner.tops_up &= not self.scores_early
         tuner.merit = 1 + _STUDENT_MERIT * accuracy**4
+        votes = tuner.task.target.is_categorical and accuracy >= _ACCURATE
         for number, (share, kept) in enumerate(_ROUNDS):
             if number:
                 if self.scores_early:
                     tuner.score()
                 with run.stage("propagate labels"):
                     # The graph knows the classes' sizes better than a few labels do.
-                    scores = _propagate_again(tuner, self.graph_view, pool) - tuner.task.offset
+                    scores = _propagate_again(tuner, self.graph_view, pool, votes) - offset
             tuner.self_train(pool, scores, kept * max(accuracy, 0.6), share)
 
 
@@ -71,7 +73,7 @@ def _graph_weight(ensemble: Ensemble) -> float:
     return ensemble.weights @ [isinstance(m.learner, Propagation) for m in ensemble.members]
 
 
-def _propagate_again(tuner: FineTuner, view: View, pool: Tensor) -> Tensor:
+def _propagate_again(tuner: FineTuner, view: View, pool: Tensor, votes: bool) -> Tensor:
     """Over the tuned features joined to the fixed ones. Alone, they would echo their mistakes."""
     task, run = tuner.task, tuner.run
     rows = torch.cat([task.labeled, pool])
@@ -79,7 +81,8 @@ def _propagate_again(tuner: FineTuner, view: View, pool: Tensor) -> Tensor:
     graph = Graph.of(
         torch.cat([task.apply(tuned, rows), task.dataset.features(view, rows, run)], 1)
     )
-    return propagate(graph, rows, task, [task.training()], _TUNED_LEAK)[0][places_of(pool, rows)]
+    scores = propagate(graph, rows, task, [task.training()], _TUNED_LEAK)[0]
+    return (by_majority(graph, rows, task, scores) if votes else scores)[places_of(pool, rows)]
 
 
 def _learn_beside(tuner: FineTuner, pool: Tensor, so_far: Ensemble) -> None:

@@ -10,7 +10,7 @@ from layerwise.data.source import Batch, ComputedSource, Source, TensorSource
 from layerwise.data.spec import Spec
 from layerwise.errors import warn
 from layerwise.ops.steps import Flat
-from layerwise.training.ranks import divided
+from layerwise.training.ranks import current, divided
 from layerwise.training.run import Run
 
 _CHUNK_VALUES = 2**18  # Input values a chunk, so that the activations stay in the cache.
@@ -38,9 +38,16 @@ def apply(function: Callable[[Tensor], Tensor], source: Source, rows: Tensor, sp
         return torch.cat(parts).float()[torch.cat(chunks).argsort()]
     if len(rows) <= (size := chunk_rows(spec)):
         return function(source.take(rows).values).float()
-    return torch.cat(
-        divided(lambda part: function(source.take(part).values).float(), rows.split(size))
-    )
+    if current().size > 1:
+        parts = divided(lambda part: function(source.take(part).values), rows.split(size))
+        return torch.cat(parts).float()
+    # Kept as a list, small results between large temporaries would stop the heap from shrinking.
+    first = function(source.take(rows[:size]).values)
+    outputs = first.new_empty(len(rows), *first.shape[1:], dtype=torch.float32)
+    outputs[:size] = first
+    for start in range(size, len(rows), size):
+        outputs[start : start + size] = function(source.take(rows[start : start + size]).values)
+    return outputs
 
 
 def outputs_of(

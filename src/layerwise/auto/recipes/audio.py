@@ -1,4 +1,3 @@
-
 from layerwise.auto.recipes.base import Recipe
 from layerwise.features.dataset import View
 from layerwise.features.projection import reduction
