@@ -103,6 +103,11 @@ class Dataset:
             self._cached("sample", lambda: run.rows(len(self.source), size).sort().values, run)
         return self._results["sample"].to(run.device)
 
+    @property
+    def sample_size(self) -> int:
+        """0 until it has been drawn."""
+        return len(self._results.get("sample", ()))
+
     def graph(self, view: View, rows: Tensor, run: Run) -> tuple[Graph, Tensor, Tensor]:
         """The graph of the sample and these rows; its nodes as rows, and as points."""
         sample = self.sample(run)

@@ -37,6 +37,11 @@ class SelfTraining(Network):
     graph_view: View | None = None  # If labels are to be propagated again as the features improve.
     scores_early: bool = False  # After one round, so that all the labels teach the others.
 
+    def cost(self, task: Task) -> float:
+        """A sample drawn for an earlier fit may be too large to label, and search, in this one."""
+        rows = task.dataset.sample_size
+        return super().cost(task) + 3e-5 * rows + 5e-9 * rows**2 * (self.graph_view is not None)
+
     def train(self, tuner: FineTuner, so_far: Ensemble | None) -> None:
         run, pool = tuner.run, tuner.task.pool(tuner.run)
         with run.sharing(0.4):
